@@ -1,6 +1,5 @@
 """The five functions, cold and warm, beside the bare handler."""
 
-import importlib.util
 import platform
 import statistics
 import sys
@@ -9,11 +8,11 @@ from contextlib import contextmanager, redirect_stdout
 from functools import cache, partial
 from pathlib import Path
 
+import build_layer
 from benchmarks.cases import BARE, CASES, POST, PresentWorld
 from benchmarks.endpoint import Endpoint
 from benchmarks.functions import Functions
 from benchmarks.report import Table, in_turns, ratio, spread, verdict
-from gpubatch.assets import project_root
 
 CALL_SECONDS = 0.01
 
@@ -21,19 +20,14 @@ CALL_SECONDS = 0.01
 @cache
 def _built():
     """A folder with the layer for this machine, and its packages untrimmed; and the Python for them."""
-    spec = importlib.util.spec_from_file_location(
-        "build_layer", project_root() / "layers/core/build_layer.py"
-    )
-    builder = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(builder)
-    python = builder.find_lambda_python()
+    python = build_layer.find_lambda_python()
     if python is None or sys.platform != "linux":
-        sys.exit(f"Measuring the functions needs Linux, and Python {builder.LAMBDA_PYTHON} on the path.")
+        sys.exit(f"Measuring the functions needs Linux, and Python {build_layer.LAMBDA_PYTHON} on the path.")
     folder = tempfile.TemporaryDirectory()
     with redirect_stdout(sys.stderr):
-        builder.build(Path(folder.name), platform.machine())
-        builder.install_requirements(Path(folder.name, "stock"), platform.machine())
-        builder.compile_bytecode(Path(folder.name, "stock"))
+        build_layer.build(Path(folder.name), platform.machine())
+        build_layer.install_requirements(Path(folder.name, "stock"), platform.machine())
+        build_layer.compile_bytecode(Path(folder.name, "stock"))
     return folder, python
 
 

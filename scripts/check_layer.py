@@ -117,14 +117,17 @@ def wrong_binaries(layer: Path) -> list[str]:
 
 
 def failed_load(function: Path, layer: Path) -> list[str]:
-    """This machine can't load arm64 code, so its own build of pydantic_core, pinned alike, stands in."""
+    """This machine can't load arm64 code, so its own build of pydantic_core's binary, pinned alike, stands in."""
     needs = Needs([function, layer])
     [handler] = function.glob("*_handler.py")
     needs.add(handler.stem, ["handler"])
     native = importlib.util.find_spec("pydantic_core")
     assert native and native.origin
     with tempfile.TemporaryDirectory() as stand_in:
-        Path(stand_in, "pydantic_core").symlink_to(Path(native.origin).parent)
+        package = Path(stand_in, "pydantic_core")
+        package.mkdir()
+        for file in [*layer.glob("pydantic_core/*.py"), *Path(native.origin).parent.glob("*.so")]:
+            (package / file.name).symlink_to(file)
         work = [[str(function), stand_in, str(layer)], needs.modules, needs.services]
         command = [sys.executable, "-I", "-S", "-B", "-c", LOAD]
         load = subprocess.run(command, input=json.dumps(work), capture_output=True, text=True)

@@ -3,40 +3,20 @@
 from __future__ import annotations
 
 import argparse
-import ast
-import gzip
 import importlib.util
-import json
-import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+from trim_imports import trim_imports
+from trim_models import trim_models
 
 HERE = Path(__file__).resolve().parent
 LAMBDA_PYTHON = "3.13"
 
-# The services whose models stay in botocore. scripts/check_layer.py fails if the functions use another.
-SERVICES = {
-    *("autoscaling", "batch", "cloudwatch", "dynamodb", "ec2", "ecr", "ecs", "events", "iam", "logs"),
-    *("pricing", "s3", "scheduler", "secretsmanager", "service-quotas", "sns", "sqs", "ssm", "sts"),
-}
 NEVER_LOADED = ("bin", "boto3/examples", "botocore/data/*/*/examples-1.json", "pydantic/v1", "**/*.pyi")
-# Powertools' packages that import every resolver and event class, and asyncio, when one of them is wanted.
-EAGER_PACKAGES = ("event_handler", "event_handler/openapi", "utilities/data_classes")
-LAZY_PACKAGE = """from importlib import import_module
-
-_HOMES = {homes!r}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name):
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(_HOMES[name], __name__), name)
-"""
 
 
 def install_requirements(target: Path, machine: str) -> None:
@@ -54,85 +34,6 @@ def install_requirements(target: Path, machine: str) -> None:
         sys.exit("Building the layer needs pip or uv, and neither was found.")
     if subprocess.run([*command, *common]).returncode:
         sys.exit("The layer's requirements could not be installed; the reason is above.")
-
-
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
-
-
-def without_prose(node: dict[str, Any]) -> dict[str, Any]:
-    # Emptied, not removed: botocore needs the key in places. A member of that name holds an object, and stays.
-    return {**node, "documentation": ""} if isinstance(node.get("documentation"), str) else node
-
-
-def rewrite(path: Path, content: Any) -> None:
-    path.unlink()  # Not written in place: uv links files to its cache.
-    path.with_name(path.name.removesuffix(".gz")).write_text(json.dumps(content, separators=(",", ":")))
-
-
-def read_json(path: Path) -> Any:
-    content = path.read_bytes()
-    return json.loads(
-        gzip.decompress(content) if path.suffix == ".gz" else content, object_hook=without_prose
-    )
-
-
-def plain(word: str) -> str:
-    return word.replace("_", "").lower()
-
-
-def drop_unused(model: dict[str, Any], words: set[str]) -> None:
-    """Keeps the operations that `words` name, and the shapes that those lead to."""
-    model["operations"] = {name: one for name, one in model["operations"].items() if plain(name) in words}
-    kept: dict[str, Any] = {}
-    to_visit = [model["operations"]]
-    while to_visit:
-        for name in re.findall(r'"shape": "([^"]+)"', json.dumps(to_visit.pop())):
-            if name not in kept:
-                kept[name] = model["shapes"][name]
-                to_visit.append(kept[name])
-    model["shapes"] = kept
-
-
-def trim_botocore(data: Path) -> None:
-    """Much of a cold start goes on botocore parsing its models, which are mostly prose and other operations."""
-    adapters = "".join(path.read_text("utf-8") for path in (HERE / "gpubatch" / "aws").rglob("*.py"))
-    words = {plain(word) for word in re.findall(r"\w+", adapters)}
-    endpoint_prefixes = set()
-    for service in [path for path in data.iterdir() if path.is_dir()]:
-        if service.name not in SERVICES:
-            remove(service)
-            continue
-        *older, newest = sorted(service.iterdir())
-        for version in older:
-            remove(version)
-        [model_file] = newest.glob("service-2.json*")
-        model = read_json(model_file)
-        endpoint_prefixes.add(model["metadata"]["endpointPrefix"])
-        drop_unused(model, words)
-        rewrite(model_file, model)
-
-    [endpoints_file] = data.glob("endpoints.json*")
-    endpoints = read_json(endpoints_file)
-    for partition in endpoints["partitions"]:
-        services = partition["services"]
-        partition["services"] = {name: services[name] for name in services if name in endpoint_prefixes}
-    rewrite(endpoints_file, endpoints)
-
-
-def make_lazy(package: Path) -> None:
-    """It offers the same names, each imported when it is first used. One that does more than import is left."""
-    init, homes = package / "__init__.py", {}
-    for node in ast.parse(init.read_bytes()).body[1:]:
-        if isinstance(node, ast.ImportFrom) and not any(alias.asname for alias in node.names):
-            homes.update({alias.name: "." * node.level + (node.module or "") for alias in node.names})
-        elif not ast.unparse(node).startswith("__all__ = "):
-            return
-    init.unlink()
-    init.write_text(LAZY_PACKAGE.format(homes=homes))
 
 
 def output_of(*command: str) -> str:
@@ -180,10 +81,9 @@ def build(artifacts: Path, machine: str) -> None:
     shutil.copytree(HERE / "gpubatch", target / "gpubatch", ignore=shutil.ignore_patterns("__pycache__"))
     for pattern in NEVER_LOADED:
         for path in list(target.glob(pattern)):
-            remove(path)
-    trim_botocore(target / "botocore" / "data")
-    for package in EAGER_PACKAGES:
-        make_lazy(target / "aws_lambda_powertools" / package)
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    trim_models(target / "botocore" / "data", adapters=target / "gpubatch" / "aws")
+    trim_imports(target)
     compile_bytecode(target)
 
 
