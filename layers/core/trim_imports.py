@@ -67,7 +67,8 @@ def import_before_use(body: list[ast.stmt], line: ast.stmt, names: set[str]) -> 
     for position, statement in enumerate(list(body)):
         if any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(statement)):
             if not isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-                return body.insert(position, line)
+                body.insert(position, line)
+                return
             import_before_use(statement.body, line, names)
 
 
