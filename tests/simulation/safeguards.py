@@ -59,7 +59,8 @@ SAFEGUARDS = [
         promises.RUNS_ONCE,
         "services/observe.py",
         "    end_if_stray(backend, record, job)\n",
-        "    write_manifest(backend, record.but(batch_job_id=job.id))\n    end_if_stray(backend, record, job)\n",
+        "    write_manifest(backend, record.but(batch_job_id=job.id), work_of(backend, record))\n"
+        "    end_if_stray(backend, record, job)\n",
     ),
     Safeguard(
         "a missing manifest is written at the first news of the job",
@@ -93,7 +94,7 @@ SAFEGUARDS = [
         "strays are terminated",
         promises.NO_STRAY,
         "services/launch.py",
-        "backend.batch.terminate(job.id, lifecycle.STRAY_REASON)",
+        "_end_stray(backend, record, job.id)",
         "pass",
     ),
     Safeguard(

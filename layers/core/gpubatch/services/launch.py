@@ -23,11 +23,11 @@ def launch(backend: Backend, record: JobRecord, token: str) -> JobRecord:
         return record
     name, submitted = record.batch_name, False
     try:
+        work = work_of(backend, record)
         earlier = backend.batch.named(record.queues[-1], name) if record.launch.tries > 1 else []
         if earlier:
             batch_job_id = min(earlier, key=lambda job: job.ended).id
         else:
-            work = _work(backend, record)
             runner = ensure_runner(backend, record) if work.workload.runner else ""
             request = submission(backend.stack, record, work, bootstrap_command(), runner)
             submitted = True
@@ -45,16 +45,15 @@ def launch(backend: Backend, record: JobRecord, token: str) -> JobRecord:
 
     record = backend.change(record, lambda latest: lifecycle.bind(latest, name, batch_job_id, backend.now()))
     if lifecycle.is_stray(record, name, batch_job_id):
-        backend.batch.terminate(batch_job_id, lifecycle.STRAY_REASON)
+        _end_stray(backend, record, batch_job_id)
     elif record.batch_job_id == batch_job_id:
         with backend.best_effort("write the manifest", job_id=record.id):
-            write_manifest(backend, record)
+            write_manifest(backend, record, work)
     return record
 
 
-def write_manifest(backend: Backend, record: JobRecord) -> None:
+def write_manifest(backend: Backend, record: JobRecord, work: Work) -> None:
     """Lets the bound Batch job run the command. Writing it twice does no harm."""
-    work = _work(backend, record)
     if work.workload.runner and record.batch_job_id and not record.cancel_requested:
         content = compact_json(manifest(backend.stack, record, work, record.batch_job_id)).encode()
         backend.storage.write(
@@ -64,8 +63,12 @@ def write_manifest(backend: Backend, record: JobRecord) -> None:
 
 def end_if_stray(backend: Backend, record: JobRecord, job: BatchJob) -> None:
     if not job.ended and lifecycle.is_stray(record, job.name, job.id):
-        backend.journal.note("Terminating a stray Batch job", job_id=record.id, batch_job_id=job.id)
-        backend.batch.terminate(job.id, lifecycle.STRAY_REASON)
+        _end_stray(backend, record, job.id)
+
+
+def _end_stray(backend: Backend, record: JobRecord, batch_job_id: str) -> None:
+    backend.journal.note("Terminating a stray Batch job", job_id=record.id, batch_job_id=batch_job_id)
+    backend.batch.terminate(batch_job_id, lifecycle.STRAY_REASON)
 
 
 def upload_runner(backend: Backend) -> str:
@@ -82,5 +85,5 @@ def ensure_runner(backend: Backend, record: JobRecord) -> str:
     return sha256 if sha256 == applied_with or sha256 in backend.runners_in_bucket else upload_runner(backend)
 
 
-def _work(backend: Backend, record: JobRecord) -> Work:
+def work_of(backend: Backend, record: JobRecord) -> Work:
     return Work.of(record, backend.revision_of(record).workload, params_of(backend, record))

@@ -11,7 +11,7 @@ from gpubatch.domain.record import JobRecord, split_batch_name
 from gpubatch.domain.report import MAX_REPORT_BYTES, Report, parse_report
 from gpubatch.services.advance import advance, wake_followers
 from gpubatch.services.backend import Backend
-from gpubatch.services.launch import end_if_stray, write_manifest
+from gpubatch.services.launch import end_if_stray, work_of, write_manifest
 from gpubatch.services.values import set_aside
 
 
@@ -42,7 +42,7 @@ def observe(backend: Backend, record: JobRecord, job: BatchJob) -> JobRecord:
     if not job.ended:
         # The launcher may have died before it wrote the manifest. A record past SUBMITTED is proof of one.
         if record.status is Status.SUBMITTED:
-            write_manifest(backend, record)
+            write_manifest(backend, record, work_of(backend, record))
         return backend.change(record, lambda latest: lifecycle.observe(latest, job, backend.now()))
 
     # A job that moves on has no outcome yet. If a cancel overtakes the move, it needs none.
