@@ -145,6 +145,11 @@ Parameters:
     Default: "false"
     AllowedValues: ["true", "false"]
     Description: Adds a CloudWatch dashboard, which AWS bills at $3 a month.
+  EnableMetrics:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Sends counts of jobs to CloudWatch, which bills each count for the hours in which it is sent.
   RetentionDays:
     Type: Number
     Default: 365
@@ -182,6 +187,7 @@ Conditions:
   HasImageId: !Not [!Equals [!Ref ImageId, ""]]
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
   HasDashboard: !Equals [!Ref EnableDashboard, "true"]
+  HasMetrics: !Equals [!Ref EnableMetrics, "true"]
   AllowsConnect: !Equals [!Ref AllowConnect, "true"]
   KeepsWarm: !Not [!Equals [!Ref KeepWarmMinutes, "0"]]
   OwnsVpc: !Equals [!Ref VpcId, ""]
@@ -251,6 +257,7 @@ Globals:
         # END variables
         POWERTOOLS_SERVICE_NAME: gpubatch
         POWERTOOLS_METRICS_NAMESPACE: gpubatch
+        POWERTOOLS_METRICS_DISABLED: !If [HasMetrics, "false", "true"]
         POWERTOOLS_LOG_LEVEL: INFO
 
 Resources:
@@ -385,6 +392,12 @@ Resources:
             Schedule: rate(1 minute)
             DeadLetterConfig:
               Arn: !GetAtt DeadLetterQueue.Arn
+        # So that a request after days of rest finds prices and quotas in the cache, and does not wait for them.
+        RenewFacts:
+          Type: Schedule
+          Properties:
+            Schedule: rate(6 hours)
+            Input: '{"refresh": true}'
         QueueBlocked:
           Type: EventBridgeRule
           Properties:

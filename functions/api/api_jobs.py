@@ -55,7 +55,7 @@ def list_jobs(
 
 @app.get("/jobs/<id>", summary="Get a job")
 def get_job(id: JobId) -> Answer:
-    return answer(whole(wired(), _job(id)))
+    return _shown(_job(id))
 
 
 @app.get("/jobs/<id>/logs", summary="Read a job's logs")
@@ -80,7 +80,7 @@ def get_host(id: JobId) -> Answer:
 
 @app.post("/jobs/<id>/cancel", summary="Cancel a job")
 def cancel_job(id: JobId) -> Answer:
-    return answer(whole(wired(), control.cancel(wired(), _job(id))))
+    return _shown(control.cancel(wired(), _job(id)))
 
 
 @app.post("/jobs/<id>/retry", summary="Run a job again, as a new job")
@@ -101,6 +101,11 @@ def _job(id_or_prefix: str) -> JobRecord:
     record = queries.find(wired(), id_or_prefix)
     logger.append_keys(job_id=record.id)
     return record
+
+
+def _shown(record: JobRecord) -> Answer:
+    [job] = queries.shown(wired(), [record])
+    return answer(job)
 
 
 def _accepted(record: JobRecord) -> Answer:

@@ -1,4 +1,7 @@
-"""Runs a round of the watchdog: every minute, and when Batch says that a queue is blocked."""
+"""Runs a round of the watchdog: every minute, and when Batch says that a queue is blocked.
+
+A slower schedule has it renew the account's cached prices and quotas instead.
+"""
 
 import gpubatch.cold_start  # noqa: F401
 
@@ -19,6 +22,9 @@ WIND_DOWN_SECONDS = 8  # for the calls that are under way at the deadline
 @instrumented
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
     backend = wired()
+    if event.get("refresh"):
+        backend.placer.renew()
+        return
     if event.get("detail-type") == "Batch Job Queue Blocked":
         note_blocked(backend, parse_batch_job(event["detail"]))
     deadline = backend.now() + context.get_remaining_time_in_millis() / 1000 - WIND_DOWN_SECONDS

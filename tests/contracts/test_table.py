@@ -1,10 +1,12 @@
 import pytest
 
+from gpubatch.domain.causes import Diagnosis
 from gpubatch.domain.errors import NotFound
 from gpubatch.domain.job import Status, moment
 from gpubatch.domain.money import Spend
 from gpubatch.domain.notes import Digest, Episode, GroupEnding, Retired
 from gpubatch.domain.record import Reservation, Watch, sort_key
+from gpubatch.domain.waits import Explanation
 from tests.support.fakes import World
 
 
@@ -158,6 +160,19 @@ def test_notes_of_each_kind_are_kept_and_one_written_again_survives_its_old_dele
     for note in [group, *others, *others]:
         backend.notes.delete(note)
     assert [note for note in backend.notes.all() if name in note.key] == [group.but(at=at + 1)]
+
+
+def test_an_explanation_takes_the_place_of_the_last_with_its_key(backend, name):
+    first = Explanation(
+        key=name, diagnosis=Diagnosis(cause="scaling_up", summary="Soon."), at=4_000_000_000.5
+    )
+    second = first.but(diagnosis=Diagnosis(cause="no_capacity", summary="None.", evidence=["é"]))
+    for explanation in first, second:
+        backend.notes.explain(explanation)
+
+    keys = [name, name, *(f"{name}{number}" for number in range(100))]
+    assert backend.notes.explanations(keys) == {name: second}
+    assert backend.notes.explanations([]) == {}
 
 
 def test_counters_and_last_scheduled_jobs_are_kept_by_name(backend, name):

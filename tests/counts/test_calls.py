@@ -35,9 +35,18 @@ def test_stuck_jobs_are_alerted_in_the_first_round_and_read_by_the_hundred():
     (first, later), (first_of_more, later_of_more) = watchdog.stuck(100), watchdog.stuck(300)
 
     assert [run.alerts for run in (first, first_of_more, later, later_of_more)] == [1, 1, 0, 0]
-    assert first_of_more.reads - first.reads == 4
-    assert later_of_more.reads - later.reads == 2
-    assert later_of_more.writes == later.writes
+    assert first_of_more.reads - first.reads == later_of_more.reads - later.reads == 2
+    assert (first_of_more.writes, later_of_more.writes) == (first.writes, later.writes)
+
+
+def test_a_round_in_which_jobs_only_run_asks_batch_and_writes_nothing():
+    world = MeteredWorld()
+    world.submit("sample")
+    world.run(15, watchdog=False)
+
+    run = watchdog.one_round(world)
+
+    assert (run.reads, run.writes, world.calls["batch:DescribeJobs"]) == (3, 0, 1)
 
 
 def test_a_page_of_jobs_costs_the_same_in_a_larger_table():
@@ -49,7 +58,7 @@ def test_our_part_of_a_job_costs_under_a_hundredth_of_a_cent():
     used = charge.usage(100)
 
     assert charge.dollars(used) / 100 < 0.10 / 1000
-    assert used["DynamoDB write units, indexes"] == 24 * 100
+    assert used["DynamoDB write units, indexes"] == 22 * 100
 
 
 def test_the_meter_counts_an_index_entry_that_moves_as_two_writes():

@@ -114,7 +114,11 @@ def test_old_reports_notes_and_watches_are_read_whole(release):
     ]:
         assert texts
         for text in texts:
-            assert set(missing(json.loads(text), read(text).model_dump(mode="json"))) <= {"/format"}
+            # A watch is worked out from its record, and `finding` was a hash of the diagnosis there.
+            assert set(missing(json.loads(text), read(text).model_dump(mode="json"))) <= {
+                "/format",
+                "/finding",
+            }
 
 
 def breaks(old, new):

@@ -3,10 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gpubatch.domain.account import AccountFacts
 from gpubatch.domain.catalogue import MODELS
 from gpubatch.domain.errors import CallFailed, Refused
 from gpubatch.domain.placement import QuotaTooLow
-from gpubatch.services.placer import Placer, survey_region
+from gpubatch.services.placer import RENEW_EVERY_SECONDS, Placer, survey_region
 from tests.placement.accounts import (
     G_ON_DEMAND,
     G_SPOT,
@@ -46,16 +47,16 @@ class World:
         if self.cache_is_down:
             raise CallFailed("dynamodb:GetItem", "ThrottlingException", "Slow down.", 400)
 
-    def placer(self, **changes):
-        settings = {
-            "region": REGION,
-            "models": list(MODELS),
-            "subnets": ["subnet-a", "subnet-b"],
-            "max_vcpus": 256,
-            "spot_max_price_percent": 100,
-            "patience_seconds": 600,
-        }
-        return Placer(self.account, now=lambda: self.time, cache=self, **settings | changes)
+    def placer(self, subnets=("subnet-a", "subnet-b"), patience_seconds=600, **changes):
+        settings = AccountFacts(region=REGION, models=list(MODELS), max_vcpus=256).but(**changes)
+        return Placer(
+            self.account,
+            settings,
+            subnets,
+            now=lambda: self.time,
+            cache=self,
+            patience_seconds=patience_seconds,
+        )
 
     def calls_in(self, placer, job=T4):
         self.account.calls.clear()
@@ -99,6 +100,20 @@ def test_old_spot_prices_are_read_again_by_one_function_for_all(world):
     assert world.calls_in(one) == ["load", "spot prices", "save"]
     assert world.calls_in(other) == ["load"]
     assert other.place(T4).placement.hourly_usd == 0.263
+
+
+def test_facts_that_are_renewed_on_schedule_never_keep_a_job_waiting_and_are_not_read_each_time(world):
+    renewals = []
+    for _ in range(100 * DAY // RENEW_EVERY_SECONDS):
+        world.account.calls.clear()
+        world.placer().renew()
+        renewals += world.account.calls
+        world.time += RENEW_EVERY_SECONDS
+
+        for job in T4, need("A100", "on-demand"), need(0):
+            assert world.calls_in(world.placer(), job) == ["load"]
+
+    assert [renewals.count(check) for check in ("spot prices", "on-demand prices", "zones")] == [400, 8, 2]
 
 
 def test_a_job_is_accepted_the_moment_that_its_quota_is_raised(world):

@@ -3,6 +3,7 @@
 import pytest
 
 from gpubatch.domain.causes import Cause
+from gpubatch.services.queries import list_jobs
 from gpubatch.services.stuck import EPISODE_GRACE_SECONDS, MAX_DIAGNOSES
 from tests.support.fakes import Attempt, Fault, World
 
@@ -44,19 +45,45 @@ def test_looks_that_fail_neither_delay_the_alert_nor_replace_a_known_cause(world
 
     assert subjects(world) == [STUCK]
     assert world.outbox.alerts[0].at <= job.created_at.timestamp() + 300 + 120
-    assert world.record(job).diagnosis.cause is Cause.NO_CAPACITY
+    assert world.shown(job).diagnosis.cause is Cause.NO_CAPACITY
 
 
-def test_a_look_that_fails_makes_no_second_alert_when_the_cause_never_reached_the_record(world):
+def test_a_look_that_fails_makes_no_second_alert_when_the_cause_was_never_stored(world):
     world.redeploy(stuck_after_seconds=1)
     world.submit()
     world.run(30)
-    world.network.fail_next("dynamodb:GetItem", Fault.THROTTLED)
+    world.network.broken["explain"] = Fault.THROTTLED
     world.watch()
     world.network.broken["diagnosis"] = Fault.UNANSWERED
     world.run(2 * EPISODE_GRACE_SECONDS)
 
     assert subjects(world) == [STUCK]
+
+
+def test_every_job_of_a_wait_shows_its_diagnosis_and_a_job_that_came_later_or_moved_on_does_not(world):
+    jobs = [world.submit(), world.submit()]
+    world.run(125)
+    world.batch.starve("gpubatch_l4_on-demand")
+    later, elsewhere = world.submit(), world.submit(gpu="L4")
+    world.run(30)
+
+    listed = {job.id: job.diagnosis for job in list_jobs(world.backend(), {}, 10, None).jobs}
+    assert [listed[job.id].cause for job in jobs] == [Cause.NO_CAPACITY] * 2
+    assert world.record(later).status == "RUNNABLE"
+    assert (listed[later.id], listed[elsewhere.id]) == (None, None)
+
+    world.batch.feed(QUEUE)
+    world.run(15, watchdog=False)
+    assert {(world.shown(job).status, world.shown(job).diagnosis) for job in jobs} == {("RUNNING", None)}
+
+
+def test_a_diagnosis_is_shown_in_the_round_that_makes_it_though_every_event_was_lost(world):
+    job = world.submit()
+    world.run(100, events=False, watchdog=False)
+    world.clock.sleep(1)
+    world.watch()
+
+    assert (world.shown(job).status, world.shown(job).diagnosis.cause) == ("RUNNABLE", Cause.NO_CAPACITY)
 
 
 def test_a_job_that_can_never_be_looked_at_is_alerted_as_not_checked(world):

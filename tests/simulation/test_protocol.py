@@ -3,9 +3,11 @@
 import pytest
 
 from gpubatch.domain.causes import Cause
+from gpubatch.domain.errors import Invalid
 from gpubatch.domain.lifecycle import STRAY_REASON
 from gpubatch.domain.record import LEASE_SECONDS
 from gpubatch.services.reminders import INDEXED_WITHIN_SECONDS
+from gpubatch.services.triggers import start_for_rule
 from tests.support.fakes import Attempt, Fault, World
 
 SPOT, ON_DEMAND = "gpubatch_t4_spot", "gpubatch_t4_on-demand"
@@ -162,3 +164,32 @@ def test_a_reminder_that_fails_does_not_hold_up_the_others(world):
     world.watch()
 
     assert [alert.subject for alert in world.outbox.alerts] == ["[gpubatch] group b ended: 1 succeeded"]
+
+
+def test_the_retry_of_a_rules_rejected_request_asks_for_all_that_it_did(world):
+    parent = world.submit()
+    asked = {"gpu": "L4", "group": "nightly", "timeout": "2h", "depends_on": [parent.id], "params": {"n": 1}}
+    rejected = start_for_rule(world.backend(), {"workload": "train", **asked}, "invocation")
+    assert rejected.status == "REJECTED"
+    world.apply(gpu="T4", params={"n": {"type": "integer"}})
+
+    job = world.retry(rejected)
+
+    assert (job.placement.gpu, job.group, job.accepted.timeout_seconds) == ("L4", "nightly", 7200)
+    assert (job.depends_on, job.params) == ([parent.id], {"n": 1})
+
+
+def test_a_misspelt_field_refuses_the_retry_too_and_its_value_is_not_stored(world):
+    rejected = start_for_rule(world.backend(), {"workload": "train", "gpus": "hf_secret"}, "invocation")
+
+    with pytest.raises(Invalid, match="gpus"):
+        world.retry(rejected)
+    assert "hf_secret" not in world.record(rejected).model_dump_json()
+
+
+def test_a_launch_reads_large_params_once(world):
+    world.apply(gpu="T4", params={"text": {"type": "string"}})
+    world.calls.clear()
+
+    assert world.submit(params={"text": "x" * 9000}).status == "SUBMITTED"
+    assert world.calls["s3:GetObject"] == 1

@@ -75,17 +75,7 @@ def wire(stack: Stack, aws: Aws) -> Backend:
         registry=AwsRegistry(aws),
         secrets=AwsSecrets(aws),
         outbox=AwsOutbox(aws, stack, journal),
-        placer=Placer(
-            AwsAccount(aws),
-            region=stack.region,
-            stack=stack.name,
-            models=stack.gpu_models,
-            subnets=stack.subnets,
-            max_vcpus=stack.max_vcpus,
-            spot_max_price_percent=stack.spot_max_price_percent,
-            now=runtime.now,
-            cache=notes,
-        ),
+        placer=Placer.for_stack(stack, AwsAccount(aws), runtime.now, notes),
         runners_in_bucket=set(),
     )
 

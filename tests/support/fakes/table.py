@@ -145,6 +145,7 @@ class FakeNotes:
         self.network = network
         self.kept = {}
         self.facts = None
+        self._explanations = {}
         self._counts = Counter()
         self._last_scheduled = {}
         self._holder, self._lapses = None, 0
@@ -164,6 +165,18 @@ class FakeNotes:
     def delete(self, note):
         if note.key in self.kept and self.kept[note.key].at == note.at:
             del self.kept[note.key]
+
+    @call("dynamodb:PutItem")
+    def explain(self, explanation):
+        self._explanations[explanation.key] = explanation
+
+    def explanations(self, keys):
+        keys = sorted(set(keys))
+        return self._explained(keys) if keys else {}
+
+    @call("dynamodb:BatchGetItem")
+    def _explained(self, keys):
+        return {key: self._explanations[key] for key in keys if key in self._explanations}
 
     @call("dynamodb:UpdateItem")
     def count(self, key):

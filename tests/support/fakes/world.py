@@ -16,7 +16,7 @@ from gpubatch.domain.job import JobTrigger
 from gpubatch.domain.stack import Stack
 from gpubatch.domain.triggers import Upload
 from gpubatch.domain.workload_rules import parse_workload
-from gpubatch.services import control, workloads
+from gpubatch.services import control, queries, workloads
 from gpubatch.services.backend import Backend
 from gpubatch.services.observe import record_state_change
 from gpubatch.services.placer import Placer
@@ -92,6 +92,10 @@ class World:
         """As it is stored now, by its id or an earlier copy. It costs no call."""
         return self.jobs.records[getattr(job, "id", job)]
 
+    def shown(self, job):
+        """As `GET /jobs/{id}` gives it."""
+        return queries.shown(self.backend(), [self.record(job)])[0]
+
     def apply(self, name="train", **fields):
         raw = {"name": name, "image": "python:3.13", "command": ["python", "train.py"], **fields}
         return workloads.apply(self.backend(), parse_workload(raw), OWNER)[0]
@@ -163,16 +167,6 @@ class World:
             registry=self.registry,
             secrets=self.secrets,
             outbox=self.outbox,
-            placer=Placer(
-                self.account,
-                region=stack.region,
-                stack=stack.name,
-                models=stack.gpu_models,
-                subnets=stack.subnets,
-                max_vcpus=stack.max_vcpus,
-                spot_max_price_percent=stack.spot_max_price_percent,
-                now=self.clock.now,
-                cache=self.notes,
-            ),
+            placer=Placer.for_stack(stack, self.account, self.clock.now, self.notes),
             runners_in_bucket=set(),
         )

@@ -1,15 +1,18 @@
-"""The table's small items: the watchdog's notes and lease, counters, and the account's cached facts."""
+"""The table's small items: the watchdog's notes, explanations and lease, counters, and the account's cached facts."""
 
 import time
+from collections.abc import Iterable
 from functools import cache
 
 from pydantic import TypeAdapter
 
 from gpubatch.aws.dynamodb import Item, Table, adding, only_if, tagged
+from gpubatch.domain.chunks import chunks
 from gpubatch.domain.notes import Note
+from gpubatch.domain.waits import Explanation
 
 _NOTES = "NOTES"
-_COUNTER_SECONDS = 86400
+_KEPT_SECONDS = 86400  # a counter, and an explanation that the watchdog no longer renews
 
 
 def note_item(note: Note) -> Item:
@@ -34,8 +37,24 @@ class NoteTable:
     def delete(self, note: Note) -> None:
         self._table.delete(_NOTES, note.key, **only_if("noted = :noted", noted=note.at))
 
+    def explain(self, explanation: Explanation) -> None:
+        self._table.put(
+            tagged(
+                pk="WAITS",
+                sk=explanation.key,
+                format=explanation.format,
+                body=explanation.model_dump_json(),
+                expires_at=int(explanation.at) + _KEPT_SECONDS,
+            )
+        )
+
+    def explanations(self, keys: Iterable[str]) -> dict[str, Explanation]:
+        wanted = [tagged(pk="WAITS", sk=key) for key in sorted(set(keys))]
+        items = [item for few in chunks(wanted) for item in self._table.get_many(few)]
+        return {item["sk"]["S"]: Explanation.model_validate_json(item["body"]["S"]) for item in items}
+
     def count(self, key: str) -> int:
-        step = adding(f"COUNT#{key}", expires_at=int(time.time()) + _COUNTER_SECONDS, tally=1)
+        step = adding(f"COUNT#{key}", expires_at=int(time.time()) + _KEPT_SECONDS, tally=1)
         return int(self._table.update(step)["tally"]["N"])
 
     def last_scheduled(self, schedule: str) -> str | None:

@@ -72,3 +72,11 @@ class Diagnosis(Finding):
     @property
     def healthy(self) -> bool:
         return self.cause in HEALTHY
+
+    def says_the_same_as(self, other: "Diagnosis | None") -> bool:
+        """The evidence aside, whose times and counts change with every look."""
+        return other is not None and (other.cause, other.summary, other.fix) == (
+            self.cause,
+            self.summary,
+            self.fix,
+        )

@@ -10,7 +10,7 @@ from gpubatch.domain.batch_job import BatchAttempt, BatchJob
 from gpubatch.domain.causes import Cause, Diagnosis
 from gpubatch.domain.job import Attempt, Status, moment
 from gpubatch.domain.model import Value
-from gpubatch.domain.record import MAX_TEXT, JobRecord, Launch, Lease, fingerprint, split_batch_name
+from gpubatch.domain.record import MAX_TEXT, JobRecord, Launch, Lease, split_batch_name
 from gpubatch.domain.report import GpuUse
 from gpubatch.domain.resources import Market
 
@@ -38,7 +38,7 @@ class Ending(Value):
 
 
 def hold(record: JobRecord, why: Diagnosis, now: float) -> JobRecord:
-    if record.admitted or record.status.ended or fingerprint(record.diagnosis) == fingerprint(why):
+    if record.admitted or record.status.ended or why.says_the_same_as(record.diagnosis):
         return record
     return record.noting(Status.QUEUED, now, why.summary).but(diagnosis=why, reason=why.summary)
 

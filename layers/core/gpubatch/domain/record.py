@@ -5,7 +5,7 @@ import hashlib
 from datetime import datetime
 from typing import Any
 
-from gpubatch.domain.causes import Cause, Diagnosis
+from gpubatch.domain.causes import Cause
 from gpubatch.domain.errors import Invalid
 from gpubatch.domain.job import Cost, HistoryEntry, Job, Status, moment
 from gpubatch.domain.model import Value
@@ -72,6 +72,7 @@ class JobRecord(Job):
     version: int = 0  # every write adds one, on condition that nobody else did
     request_hash: str
     terms: Terms | None = None  # None if REJECTED
+    rejected_request: dict[str, Any] = {}  # what else it asked for, beside `params`
     notify: list[str] | None = None
     params_key: str | None = None  # where `params` is, if too large to carry through every write
     result_key: str | None = None
@@ -124,8 +125,11 @@ class JobRecord(Job):
             return self
         fields = body if isinstance(body, dict) and json_bytes(body) <= MAX_BODY_BYTES else {}
         params, source = fields.get("params"), fields.get("input")
+        # The name of an unknown field is enough to refuse a retry. Its value could be anything, a secret too.
+        others = {name: value if name in JobRequest.model_fields else None for name, value in fields.items()}
         return self.but(
-            params=params if isinstance(params, dict) else {},
+            params=others.pop("params") if isinstance(params, dict) else {},
+            rejected_request=others,
             input_uri=source[:MAX_TEXT] if isinstance(source, str) else None,
         )
 
@@ -164,11 +168,6 @@ def sort_key(created_at: datetime, job_id: str) -> str:
     return f"{created_at:%Y-%m-%dT%H:%M:%S.%f}Z#{job_id}"
 
 
-def fingerprint(diagnosis: Diagnosis | None) -> str | None:
-    """Leaves out the evidence, whose times and counts change with every look."""
-    return digest([diagnosis.cause, diagnosis.summary, diagnosis.fix]) if diagnosis else None
-
-
 class Watch(Value):
     """What the watchdog knows of a live job from the index alone, so that it reads few whole records."""
 
@@ -183,8 +182,7 @@ class Watch(Value):
     shape: str | None = None
     definition: str | None = None
     waiting_since: float | None = None
-    cause: Cause | None = None
-    finding: str | None = None
+    cause: Cause | None = None  # of a hold
     blocked_reason: str | None = None
     can_fall_back: bool = False
     depends_on: list[str] = []
@@ -207,7 +205,6 @@ class Watch(Value):
             definition=record.terms and digest(record.terms.definition),
             waiting_since=record.waiting_since,
             cause=diagnosis.cause if diagnosis else None,
-            finding=fingerprint(diagnosis),
             blocked_reason=record.blocked_reason,
             can_fall_back=record.fallback is not None and not record.cancel_requested,
             depends_on=[] if record.admitted else record.depends_on,

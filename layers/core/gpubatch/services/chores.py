@@ -4,7 +4,7 @@ from gpubatch.domain import lifecycle
 from gpubatch.domain.batch_job import BatchJob
 from gpubatch.domain.causes import Cause, Diagnosis
 from gpubatch.domain.job import Status
-from gpubatch.domain.record import JobRecord, Watch
+from gpubatch.domain.record import Watch
 from gpubatch.services.advance import advance
 from gpubatch.services.backend import Backend
 from gpubatch.services.launch import end_if_stray
@@ -62,14 +62,3 @@ def tend(backend: Backend, watch: Watch) -> None:
         backend.change(
             record, lambda latest: latest.but(strays_until=None) if latest.strays_until == until else latest
         )
-
-
-def show_why(backend: Backend, record: JobRecord, watch: Watch, why: Diagnosis) -> None:
-    """Puts the diagnosis on the record, unless the wait that it explains is over."""
-
-    def diagnosed(latest: JobRecord) -> JobRecord:
-        same_wait = (latest.batch_job_id, latest.launch.seen) == (watch.batch_job_id, watch.seen)
-        is_news = same_wait and not latest.status.ended and latest.diagnosis != why
-        return latest.but(diagnosis=why) if is_news else latest
-
-    backend.change(record, diagnosed)

@@ -11,12 +11,14 @@ from gpubatch.domain.options import Need
 from gpubatch.domain.placement import Choice, limiting_checks, place
 from gpubatch.domain.quotas import QUOTAS
 from gpubatch.domain.resources import MARKETS, GpuRequest, Market
+from gpubatch.domain.stack import Stack
 from gpubatch.services.account_checks import AccountChecks, AccountReader, FactsCache, not_read
 
 _HOUR, _DAY = 3600, 86400
 # A fact that is in no job's way can be old: at worst a price is a little off, or Batch finds the fault.
 _LIFETIMES = {ZONES: 90 * _DAY, OFFERED: 14 * _DAY, ON_DEMAND_PRICES: 14 * _DAY, SPOT_PRICES: 12 * _HOUR}
 _QUOTA_LIFETIME = 7 * _DAY
+RENEW_EVERY_SECONDS = 6 * _HOUR  # the template's schedule
 # One that sends a job to a dearer host is looked at again soon, and one that refuses a job, at once.
 _LIMITING_SECONDS = 300
 _LIMITING_OFFERINGS_SECONDS = _HOUR
@@ -28,29 +30,31 @@ class Placer:
     def __init__(
         self,
         account: AccountReader,
-        *,
-        region: str,
-        models: Iterable[str],
+        settings: AccountFacts,
         subnets: Sequence[str],
-        max_vcpus: int | None,
-        spot_max_price_percent: int,
+        *,
         now: Callable[[], float],
         cache: FactsCache | None,
-        stack: str | None = None,
         patience_seconds: float = 6,
     ) -> None:
-        self._account, self._now, self._models = account, now, list(models)
-        settings = AccountFacts(
-            region=region,
-            stack=stack,
-            models=self._models,
-            max_vcpus=max_vcpus,
-            spot_max_price_percent=spot_max_price_percent,
-        )
+        self._account, self._now, self._models = account, now, settings.models
         self._checks = AccountChecks(
             account, settings, subnets, now=now, cache=cache, patience_seconds=patience_seconds
         )
         self._lock = threading.Lock()  # threads that want the same facts wait for one reading
+
+    @classmethod
+    def for_stack(
+        cls, stack: Stack, account: AccountReader, now: Callable[[], float], cache: FactsCache
+    ) -> "Placer":
+        settings = AccountFacts(
+            region=stack.region,
+            stack=stack.name,
+            models=stack.gpu_models,
+            max_vcpus=stack.max_vcpus,
+            spot_max_price_percent=stack.spot_max_price_percent,
+        )
+        return cls(account, settings, stack.subnets, now=now, cache=cache)
 
     def place(self, need: Need, *, fresh_within: float = 0) -> Choice:
         """Raises `Refused`, and only on quotas and offerings read in this call.
@@ -82,6 +86,15 @@ class Placer:
                         return choice
                 read |= news
 
+    def renew(self) -> None:
+        """Reads each fact that would lapse before the next call, so that no request has to wait for it."""
+        lifetimes = self._lifetimes_for(Need(gpu=GpuRequest())) | self._lifetimes_for(
+            Need(gpu=GpuRequest(count=0))
+        )
+        ahead = RENEW_EVERY_SECONDS + _HOUR  # a schedule may be late
+        with self._lock:
+            self._checks.refresh({check: lifetime - ahead for check, lifetime in lifetimes.items()})
+
     def gpus(self) -> GpuListing:
         hosts = [model.instance_types[0] for model in GPU_MODELS]
         max_ages = {**_LIFETIMES, OFFERED: _HOUR, SPOT_PRICES: _HOUR}
@@ -106,18 +119,8 @@ class Placer:
 
 def survey_region(account: AccountReader, region: str, now: float) -> GpuListing:
     """What a Region offers this account, in all of its zones. It needs no stack."""
-    placer = Placer(
-        account,
-        region=region,
-        models=MODELS,
-        subnets=[],
-        max_vcpus=None,
-        spot_max_price_percent=100,
-        now=lambda: now,
-        cache=None,
-        patience_seconds=60,
-    )
-    return placer.gpus()
+    settings = AccountFacts(region=region, models=list(MODELS))
+    return Placer(account, settings, [], now=lambda: now, cache=None, patience_seconds=60).gpus()
 
 
 def _quota_codes(hosts: Iterable[InstanceType], markets: Sequence[Market]) -> set[str]:

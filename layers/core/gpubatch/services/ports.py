@@ -10,6 +10,7 @@ from gpubatch.domain.locations import Location
 from gpubatch.domain.money import Spend
 from gpubatch.domain.notes import Note, Retired
 from gpubatch.domain.record import JobRecord, Reservation, Watch
+from gpubatch.domain.waits import Explanation
 from gpubatch.domain.workload import Revision, ScheduleTrigger
 
 T = TypeVar("T")
@@ -75,6 +76,12 @@ class Notes(Protocol):
 
     def delete(self, note: Note) -> None:
         """Unless it was written again meanwhile."""
+
+    def explain(self, explanation: Explanation) -> None:
+        """In place of the last one with its key."""
+
+    def explanations(self, keys: Iterable[str]) -> dict[str, Explanation]:
+        """By key, for those that have one."""
 
     def count(self, key: str) -> int:
         """Adds one to a short-lived counter."""

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from gpubatch.domain.chunks import chunks
 from gpubatch.domain.cursors import decode_cursor, encode_cursor
 from gpubatch.domain.errors import Conflict, NotFound
 from gpubatch.domain.job import GroupSummary, Job, JobPage, Status
 from gpubatch.domain.money import Budget, Costs, Spend, month_of, sum_up
-from gpubatch.domain.record import JobRecord, sort_key
+from gpubatch.domain.record import JobRecord, Watch, sort_key
 from gpubatch.domain.request import GROUP_PATTERN
+from gpubatch.domain.waits import wait_key
 from gpubatch.domain.workload import Revision, is_name
 from gpubatch.services.backend import Backend
 from gpubatch.services.values import whole
@@ -37,6 +39,19 @@ def find(backend: Backend, id_or_prefix: str) -> JobRecord:
     return backend.load(matches[0] if matches else text)
 
 
+def shown(backend: Backend, records: Sequence[JobRecord]) -> list[Job]:
+    """Each job whole, and if it waits in Batch, with what the watchdog last found."""
+    watches = {record.id: Watch.of(record) for record in records if not record.status.ended}
+    explanations = backend.notes.explanations(filter(None, map(wait_key, watches.values())))
+
+    def show(record: JobRecord) -> Job:
+        job, watch = whole(backend, record), watches.get(record.id)
+        why = explanations.get(wait_key(watch) or "") if watch else None
+        return job.but(diagnosis=why.diagnosis) if watch and why and why.covers(watch) else job
+
+    return backend.runtime.each(show, records)
+
+
 def list_jobs(backend: Backend, filters: dict[str, str], limit: int, cursor: str | None) -> JobPage:
     """Newest first. A page may be short and still have a cursor."""
     before = decode_cursor(cursor, filters, str) if cursor else None
@@ -51,7 +66,7 @@ def list_jobs(backend: Backend, filters: dict[str, str], limit: int, cursor: str
         before = sort_key(records[-1].created_at, records[-1].id)
     jobs: list[Job] = []
     size = 0
-    for job in backend.runtime.each(lambda record: whole(backend, record), records):
+    for job in shown(backend, records):
         size += len(job.model_dump_json().encode())
         if jobs and size > MAX_PAGE_BYTES:
             before = sort_key(jobs[-1].created_at, jobs[-1].id)

@@ -15,7 +15,6 @@ INDEXED_WITHIN_SECONDS = 15 * 60
 
 
 def anything_due(backend: Backend, notes: Sequence[Note]) -> bool:
-    """For a round with no live job."""
     return any(_is_due(backend, note) for note in notes) or _budget_warning(backend, notes) is not None
 
 

@@ -9,7 +9,8 @@ from gpubatch.domain.batch_job import BatchJob
 from gpubatch.domain.causes import HEALTHY, Cause, Diagnosis
 from gpubatch.domain.job import Status
 from gpubatch.domain.notes import Episode, Note
-from gpubatch.domain.record import Watch, fingerprint
+from gpubatch.domain.record import Watch
+from gpubatch.domain.waits import Explanation, wait_key
 from gpubatch.services.backend import Backend
 from gpubatch.services.ports import Diagnoser
 
@@ -25,6 +26,19 @@ class Wait(NamedTuple):
 
     queue: str  # empty for the budget, which all queues share
     jobs: list[Watch]
+    known: Diagnosis | None = None  # from an earlier round, for jobs in Batch
+
+    @property
+    def key(self) -> str | None:
+        return wait_key(self.jobs[0])
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.known.cause if self.known else self.jobs[0].cause
+
+    @property
+    def has_fault(self) -> bool:
+        return self.cause not in (None, *HEALTHY)
 
 
 class Found(NamedTuple):
@@ -32,7 +46,7 @@ class Found(NamedTuple):
     why: Diagnosis
 
 
-def find_waits(live: Sequence[Watch], in_batch: dict[str, BatchJob | None]) -> list[Wait]:
+def find_waits(live: Sequence[Watch], in_batch: dict[str, BatchJob]) -> list[Wait]:
     alike: dict[tuple[str, str | None, str | None], list[Watch]] = defaultdict(list)
     for watch in live:
         if watch.status.ended or watch.status is Status.RUNNING or (watch.line and watch.cause in HEALTHY):
@@ -47,6 +61,23 @@ def find_waits(live: Sequence[Watch], in_batch: dict[str, BatchJob | None]) -> l
             alike[queue, job.status, watch.shape].append(seen)
     waits = [Wait(queue, sorted(jobs, key=_since)) for (queue, _, _), jobs in alike.items()]
     return sorted(waits, key=lambda wait: _since(wait.jobs[0]))
+
+
+def recall(backend: Backend, waits: Sequence[Wait]) -> list[Wait]:
+    """Adds what earlier rounds found."""
+    earlier = backend.notes.explanations(wait.key for wait in waits if wait.key)
+
+    def known(wait: Wait) -> Diagnosis | None:
+        last = earlier.get(wait.key or "")
+        return last.diagnosis if last and any(map(last.covers, wait.jobs)) else None
+
+    return [wait._replace(known=known(wait)) for wait in waits]
+
+
+def remember(backend: Backend, found: Found) -> None:
+    """For the API to show with each of the jobs. A held job has its reason in its record."""
+    if found.wait.key:
+        backend.notes.explain(Explanation(key=found.wait.key, diagnosis=found.why, at=backend.now()))
 
 
 def diagnose(
@@ -66,8 +97,8 @@ def diagnose(
         """When there are too many for one round: an alert that is owed, then a first answer, then in turn."""
         oldest = wait.jobs[0]
         overdue = bool(oldest.line) or now - _since(oldest) >= stack.stuck_after_seconds
-        owed = overdue and _has_fault(oldest) and (wait.queue, oldest.cause) not in alerted
-        return not owed, oldest.cause is not None, _rotation(wait, now)
+        owed = overdue and wait.has_fault and (wait.queue, wait.cause) not in alerted
+        return not owed, wait.cause is not None, _rotation(wait, now)
 
     due = sorted((wait for wait in waits if any(map(is_due, wait.jobs))), key=urgency)[:MAX_DIAGNOSES]
     answers = backend.runtime.each(lambda wait: _explain(backend, diagnoser, wait), due)
@@ -88,8 +119,8 @@ def _explain(backend: Backend, diagnoser: Callable[[], Diagnoser], wait: Wait) -
             blocked_reason=next((job.blocked_reason for job in wait.jobs if job.blocked_reason), None),
             stack=backend.stack.name,
         )
-        if why and _is_a_blink(why) and _has_fault(oldest):
-            return backend.load(oldest.id).diagnosis  # what was last seen still stands
+        if why and _is_a_blink(why) and wait.known and wait.has_fault:
+            return wait.known  # what was last seen still stands
         return why
     return None
 
@@ -119,8 +150,7 @@ def alert(backend: Backend, found: Sequence[Found], waits: Sequence[Wait], notes
     explained = {id(one.wait) for one in found}
     for (queue, cause), episode in episodes.items():
         waiting = [wait for wait in waits if wait.queue == queue]
-        unexamined = [job for wait in waiting if id(wait) not in explained for job in wait.jobs]
-        if queue in unseen or any(job.cause is cause for job in unexamined):
+        if queue in unseen or any(wait.cause is cause for wait in waiting if id(wait) not in explained):
             continue
         if episode.over or not waiting or now - (episode.gone_since or now) >= EPISODE_GRACE_SECONDS:
             # Noted before it is sent: after an all-clear, the next job that is stuck must be alerted.
@@ -129,17 +159,6 @@ def alert(backend: Backend, found: Sequence[Found], waits: Sequence[Wait], notes
             backend.notes.delete(episode)
         elif episode.gone_since is None:
             backend.notes.put(episode.but(gone_since=now))
-
-
-def out_of_date(found: Sequence[Found]) -> list[tuple[Watch, Diagnosis]]:
-    """The jobs in Batch whose records don't say this yet."""
-    return [
-        (job, why)
-        for (_, jobs), why in found
-        for latest in [fingerprint(why)]
-        for job in jobs
-        if job.batch_job_id and job.finding != latest
-    ]
 
 
 def _is_overdue(backend: Backend, jobs: list[Watch], why: Diagnosis) -> bool:
@@ -158,10 +177,6 @@ def _is_a_blink(why: Diagnosis) -> bool:
     return why.cause is Cause.UNKNOWN and any(
         line.endswith(("was throttled.", "got no answer.")) for line in why.not_checked
     )
-
-
-def _has_fault(job: Watch) -> bool:
-    return job.cause not in (None, *HEALTHY)
 
 
 def _rotation(wait: Wait, now: float) -> int:

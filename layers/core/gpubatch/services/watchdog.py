@@ -1,13 +1,14 @@
 """One round of the watchdog: whatever an event or a function failed to do, this does within a minute."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 from gpubatch.domain import lifecycle
 from gpubatch.domain.batch_job import BatchJob
-from gpubatch.domain.causes import Cause, Diagnosis
+from gpubatch.domain.causes import Cause
 from gpubatch.domain.chunks import chunks
 from gpubatch.domain.errors import CallFailed, GpubatchError
 from gpubatch.domain.job import Status
@@ -21,6 +22,7 @@ from gpubatch.services.ports import Diagnoser
 
 T = TypeVar("T")
 R = TypeVar("R")
+Seen = tuple[Watch, BatchJob | None]  # with None for a job that Batch does not know
 
 
 class RoundFailed(GpubatchError):
@@ -35,16 +37,28 @@ def note_blocked(backend: Backend, job: BatchJob) -> None:
 
 def watch_over(backend: Backend, diagnoser: Callable[[], Diagnoser], deadline: float) -> None:
     """With nothing to do, it makes two calls, or three with a budget."""
-    live, notes = backend.jobs.live(), backend.notes.all()
-    if not live and not reminders.anything_due(backend, notes):
-        return
+    live, notes, this_round = backend.jobs.live(), backend.notes.all(), _Round(backend, diagnoser, deadline)
+    if all(map(_only_runs, live)) and not reminders.anything_due(backend, notes):
+        # As an event would do it, so it needs no lease.
+        this_round.repair(this_round.ask_batch(live))
+    else:
+        with _watch(backend) as is_ours:
+            if is_ours:
+                this_round.run(live)
+    if faults := this_round.faults:
+        raise RoundFailed(f"{len(faults)} steps failed; the first: {faults[0]}") from faults[0]
+
+
+@contextmanager
+def _watch(backend: Backend) -> Iterator[bool]:
+    """One round at a time, or two could send one alert."""
     token, now = backend.runtime.token(), backend.now()
-    if not backend.notes.take_watch(token, now, now + LEASE_SECONDS):
-        return
+    is_ours = backend.notes.take_watch(token, now, now + LEASE_SECONDS)
     try:
-        _Round(backend, diagnoser, deadline).run(live)
+        yield is_ours
     finally:
-        backend.notes.leave_watch(token)
+        if is_ours:
+            backend.notes.leave_watch(token)
 
 
 @dataclass
@@ -58,36 +72,39 @@ class _Round:
     def run(self, live: list[Watch]) -> None:
         backend = self.backend
         notes = backend.notes.all()  # again: until the lease was ours, another round may have changed them
-        bound = {watch.batch_job_id: watch for watch in live if watch.batch_job_id and not watch.status.ended}
-        pages = self._each(self._describe, chunks(list(bound)))
-        in_batch = {batch_job_id: job for page in pages for batch_job_id, job in (page or {}).items()}
+        seen = self.ask_batch(live)
 
         # Alerts come first: a long list of chores must not delay them.
-        waits = stuck.find_waits(live, in_batch)
+        waits = stuck.find_waits(live, {job.id: job for _, job in seen if job})
+        waits = self._guarded(partial(stuck.recall, backend), waits) or waits
         found = self._guarded(lambda _: stuck.diagnose(backend, self.diagnoser, waits, notes), None) or []
         self._guarded(lambda _: stuck.alert(backend, found, waits, notes), None)
         self._guarded(lambda _: reminders.warn_of_budget(backend, notes), None)
         self._each(partial(reminders.act_on, backend), reminders.ripe(backend, notes, live))
 
-        seen = [(bound[batch_job_id], job) for batch_job_id, job in in_batch.items()]
-        self._each(
-            lambda pair: chores.repair(backend, *pair), [one for one in seen if chores.is_behind(*one)]
-        )
+        self.repair(seen)
+        self._each(partial(stuck.remember, backend), found)  # after the repairs, so that it covers those jobs
         self._each(
             lambda pair: chores.leave_spot(backend, *pair), [one for one in seen if one[0].can_fall_back]
         )
         self._tend(live)
-        for few in chunks(stuck.out_of_date(found)):
-            self._show_why({watch.id: (watch, why) for watch, why in few})
-        if self.faults:
-            first = self.faults[0]
-            raise RoundFailed(f"{len(self.faults)} steps failed; the first: {first}") from first
 
-    def _describe(self, batch_job_ids: Sequence[str]) -> dict[str, BatchJob | None]:
-        """None for a job that Batch does not know. One that could not be asked about is left out."""
-        return dict.fromkeys(batch_job_ids) | {
-            job.id: job for job in self.backend.batch.describe(batch_job_ids)
-        }
+    def ask_batch(self, live: list[Watch]) -> list[Seen]:
+        """Jobs that could not be asked about are left out."""
+
+        def describe(few: Sequence[Watch]) -> list[Seen]:
+            known = {
+                job.id: job for job in self.backend.batch.describe([one.batch_job_id or "" for one in few])
+            }
+            return [(watch, known.get(watch.batch_job_id or "")) for watch in few]
+
+        bound = [watch for watch in live if watch.batch_job_id and not watch.status.ended]
+        return [one for page in self._each(describe, chunks(bound)) for one in page or []]
+
+    def repair(self, seen: list[Seen]) -> None:
+        self._each(
+            lambda pair: chores.repair(self.backend, *pair), [one for one in seen if chores.is_behind(*one)]
+        )
 
     def _tend(self, live: list[Watch]) -> None:
         tend, now = partial(chores.tend, self.backend), self.backend.now()
@@ -101,10 +118,6 @@ class _Round:
         unended = {watch.id for watch in live if not watch.status.ended}
         held = [watch for watch in due if watch.line and not _waits_only_for(watch, unended)]
         self._guarded(lambda _: release_held(self.backend, held, self._may_launch), None)
-
-    def _show_why(self, news: dict[str, tuple[Watch, Diagnosis]]) -> None:
-        records = self._guarded(self.backend.jobs.get_many, list(news)) or []
-        self._each(lambda record: chores.show_why(self.backend, record, *news[record.id]), records)
 
     def _may_launch(self, count: int) -> bool:
         self.backend.runtime.sleep(max(0, min(self.next_launch_at, self.deadline) - self.backend.now()))
@@ -128,6 +141,10 @@ class _Round:
             if not (isinstance(error, CallFailed) and error.passing):
                 self.faults.append(error)
             return None
+
+
+def _only_runs(watch: Watch) -> bool:
+    return watch.status is Status.RUNNING and watch.due_at is None
 
 
 def _waits_only_for(watch: Watch, job_ids: set[str]) -> bool:

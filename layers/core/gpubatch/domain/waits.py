@@ -1,0 +1,23 @@
+"""Why jobs wait in Batch. It is stored once for all that wait alike, so 5,000 stuck jobs cost one write."""
+
+from gpubatch.domain.causes import Diagnosis
+from gpubatch.domain.job import Status
+from gpubatch.domain.model import Value
+from gpubatch.domain.record import Watch
+
+
+def wait_key(job: Watch) -> str | None:
+    """The same for jobs that wait for the same thing. None for one that does not wait in Batch."""
+    waits = job.batch_job_id and job.status is not Status.RUNNING and not job.status.ended
+    return f"{job.queue}#{job.status}#{job.shape}" if waits else None
+
+
+class Explanation(Value):
+    format: int = 1
+    key: str
+    diagnosis: Diagnosis
+    at: float
+
+    def covers(self, job: Watch) -> bool:
+        """Not a job that came to wait later: the fault may have been mended in between."""
+        return wait_key(job) == self.key and job.since <= self.at
