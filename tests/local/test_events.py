@@ -84,6 +84,13 @@ def test_a_classic_scheduled_rule_sends_its_constant_input(probed_stack):
         assert receive(probed_stack, url)[0]["Body"] == '{"a": 1}'
 
 
+def test_a_slower_schedule_in_the_template_keeps_its_own_rate_and_its_input(probed_stack):
+    # A rate counts from the deploy, and fires then. At the watchdog's pace here it would wait an hour.
+    [seen] = wait_for(lambda: probed(probed_stack, "seldom"))
+
+    assert seen["event"] == {"seldom": True}
+
+
 def test_put_events_has_the_limits_of_aws(probed_stack):
     assert put_event(probed_stack, "aws.batch", {})["FailedEntryCount"] == 1
     assert (

@@ -11,6 +11,7 @@
           OnFailure: {Type: SQS, Destination: !GetAtt ProbeFailures.Arn}
       Events:
         Echo: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/probe/{name}"}}
+        Seldom: {Type: Schedule, Properties: {Schedule: rate(6 hours), Input: '{"seldom": true}'}}
         Messages:
           Type: SQS
           Properties:
