@@ -117,6 +117,12 @@ def a_custom_image_and_dns_servers_of_its_own(account):
 
 
 @healthy("scaling_up")
+def the_gpu_image_whose_name_starts_as_a_plain_ones_does(account):
+    account.use_image("amzn2-ami-ecs-kernel-5.10-gpu-hvm-2.0.20250321-x86_64-ebs")
+    account.launch()
+
+
+@healthy("scaling_up")
 def a_plain_image_whose_user_data_installs_the_driver(account):
     account.use_image("al2023-ami-ecs-hvm-2023.0.20261101")
     account.use_template(parts.MIME.format("dnf install -y nvidia-driver"))

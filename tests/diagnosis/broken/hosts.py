@@ -173,6 +173,11 @@ def a_plain_ecs_image_before_any_host(account):
     account.use_image("amzn2-ami-ecs-hvm-2.0.20250101-x86_64-ebs")
 
 
+@gives("wrong_ami", "no NVIDIA driver")
+def a_plain_ecs_image_with_a_newer_kernel(account):
+    account.use_image("amzn2-ami-ecs-kernel-5.10-hvm-2.0.20240528-x86_64-ebs")
+
+
 @gives("wrong_ami", "no ECS agent", "Take ImageId out of the launch template")
 def a_stock_ubuntu_image_in_the_launch_template(account):
     account.use_image("ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-amd64-server")

@@ -15,7 +15,7 @@ _AGENT_NEEDS = (
     "ecs:Poll",
     "ecs:SubmitTaskStateChange",
 )
-_ECS_WITHOUT_DRIVER = r"(amzn2?|al2023)-ami-(ecs-(hvm|kernel|inf|neuron)|.*amazon-ecs-optimized)"
+_ECS_WITHOUT_DRIVER = r"(amzn2?|al2023)-ami-(ecs-(kernel-[\d.]+-)?(hvm|inf|neuron)|.*amazon-ecs-optimized)"
 _WITHOUT_ECS = (
     r"amzn2-ami-(hvm|kernel|minimal)|al2023-ami-(20|minimal)|ubuntu(-\w+)?/images/|debian-\d|RHEL-\d"
 )
