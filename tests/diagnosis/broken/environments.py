@@ -17,6 +17,24 @@ def an_ami_out_of_reach(account):
     account.resources["ec2Configuration"] = [{"imageType": "ECS_AL2_NVIDIA"}]
 
 
+@gives("environment_invalid", "Mend what keeps its hosts from ECS")
+def hosts_that_never_joined_for_any_of_the_reasons_that_batch_lists(account):
+    reason = (
+        "CLIENT_ERROR - Your compute environment has been INVALIDATED and scaled down because none of the "
+        "instances joined the underlying ECS Cluster. Common issues preventing instances joining are the "
+        "following: VPC/Subnet configuration preventing communication to ECS, incorrect Instance Profile "
+        "policy preventing authorization to ECS, or customized AMI or LaunchTemplate configurations "
+        "affecting ECS agent."
+    )
+    account.main.update(status="INVALID", statusReason=reason)
+
+
+@gives("environment_invalid", "Restore the role")
+def a_service_role_that_may_not_read_subnets(account):
+    reason = "CLIENT_ERROR - User: arn:aws:sts::1:assumed-role/b/aws-batch is not authorized to perform: "
+    account.main.update(status="INVALID", statusReason=reason + "ec2:DescribeSubnets")
+
+
 @gives("environment_invalid", "queue gpu has no compute environment")
 def a_queue_with_no_environment(account):
     account.queue("gpu")

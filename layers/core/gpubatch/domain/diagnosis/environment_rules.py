@@ -1,5 +1,6 @@
 """Whether Batch would consider an environment for a job at all. If not, it moves on to the next."""
 
+import math
 import re
 
 from gpubatch.domain.catalogue import usable_mib
@@ -8,16 +9,16 @@ from gpubatch.domain.diagnosis.case import Case, NotChecked, Outcomes, Passed, S
 from gpubatch.domain.diagnosis.facts import HostType, Shape
 from gpubatch.domain.wording import counted, lines, listed, quoted
 
+_RESTORE_ROLE = "Restore the role that the reason names, with its trust and policies."
+# The first match wins. The first two reasons go on to name AMIs, subnets and templates that are not at fault.
 _MEND_INVALID = (
+    (r"instances joined", "Mend what keeps its hosts from ECS: the network, the role or the AMI."),
+    (r"not authorized to perform", _RESTORE_ROLE),
     (r"\bAMI\b|image", "Point it at an AMI that this account can see, or at ECS_AL2023_NVIDIA."),
     (r"MIME|UserData", "Put the launch template's user data in MIME multi-part form."),
     (r"launch ?template", "Point it at a launch template, and a version, that exist."),
     (r"security group|subnet", "Replace the subnet or security group that is gone."),
-    (r"instances joined", "Mend what keeps its hosts from ECS: the network, the role or the AMI."),
-    (
-        r"role|not authorized|sts:|denied",
-        "Restore the role that the reason names, with its trust and policies.",
-    ),
+    (r"role|not authorized|sts:|denied", _RESTORE_ROLE),
 )
 _UNSEEN = {
     "FARGATE": "Fargate's own quota and capacity were not checked.",
@@ -162,7 +163,7 @@ def cap(case: Case) -> Outcomes:
     if needed <= limit or case.has_room:
         yield Passed("maxvCpus")
         return
-    enough = max(int(-(-needed // 1)), host.vcpus * nodes if host else 0)
+    enough = max(math.ceil(needed), host.vcpus * nodes if host else 0)
     yield Finding(
         cause=Cause.MAX_VCPUS_TOO_LOW,
         summary=f"The vCPU limit of {case.name} is too low for this job.",
