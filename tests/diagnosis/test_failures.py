@@ -139,6 +139,15 @@ FAILURES = [
         "Fetching secret data from SSM Parameter Store in us-east-1: invalid parameters: /x",
         None,
     ),
+    case(
+        "no log for a job whose name holds ssm",
+        "runner_not_started",
+        "log could not be opened",
+        NOT_STARTED,
+        None,
+        said="CannotStartContainerError: failed to initialize logging driver: not authorized to perform: "
+        "logs:CreateLogStream on resource: log-group:/aws/batch/job:log-stream:assessment/default/1",
+    ),
     case("a bug", "exit_code", "code 1", log=["KeyError: 'label'"]),
     case("a crash", "exit_code", "SIGSEGV", EXITED, 139),
     case(

@@ -174,6 +174,14 @@ def a_key_pair_that_is_gone(account):
     account.fail_launch("The key pair 'old' does not exist. Launching EC2 instance failed.")
 
 
+@gives("environment_invalid", "the organisation's policies")
+def a_denial_whose_encoded_part_happens_to_spell_kms(account):
+    account.fail_launch(
+        "You are not authorized to perform this operation. Encoded authorization failure message: "
+        "4GIOHlTkIaWHQD0Q0m6XSnuUMCm-kMsV8x_Zq1. Launching EC2 instance failed."
+    )
+
+
 @gives("unknown", "Something new", "Ruled out")
 def a_refusal_never_seen_before(account):
     account.fail_launch("Something new went wrong.")

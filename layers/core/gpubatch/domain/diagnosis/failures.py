@@ -33,14 +33,14 @@ _NEVER_STARTED = (  # what the reason holds, the summary, the fix
         "The role must exist, and its trust policy must allow ecs-tasks.amazonaws.com.",
     ),
     (
-        r"secret|ssm|invalid parameters",
-        "A secret could not be fetched, so the container never started.",
-        "Check that each secret exists in this Region, and that the execution role may read and decrypt it.",
-    ),
-    (
         r"logging driver|logger args|log stream|log group",
         "The job's log could not be opened, so the container never started.",
         "The log group must exist, and the execution role (or the hosts' role) needs logs:CreateLogStream.",
+    ),
+    (
+        r"secret|\bssm\b|invalid parameters",
+        "A secret could not be fetched, so the container never started.",
+        "Check that each secret exists in this Region, and that the execution role may read and decrypt it.",
     ),
     (
         r"Overrides length must be at most",

@@ -31,7 +31,9 @@ class Refusal(Enum):
 
 
 def refusal_in(launch: Launch) -> Refusal:
-    return next(kind for kind in Refusal if re.search(kind.value, launch.error or "", re.IGNORECASE))
+    # Hundreds of random letters, which now and then spell a mark.
+    error = re.sub(r"Encoded authorization failure message: \S+", "", launch.error or "")
+    return next(kind for kind in Refusal if re.search(kind.value, error, re.IGNORECASE))
 
 
 def refused(case: Case, kind: Refusal) -> list[Launch]:
