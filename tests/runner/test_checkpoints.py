@@ -135,6 +135,23 @@ def test_a_half_written_file_is_not_saved_and_the_one_it_replaces_is_not_dropped
 
 
 @needs_proc
+def test_a_removed_file_is_kept_however_long_its_successor_takes_but_not_past_other_progress(s3, attempt):
+    checkpoints, folder = attempt(step1="whole")
+    (folder / "step1").unlink()
+    with open(folder / "step2", "wb", buffering=0) as file:
+        for _ in range(3):
+            file.write(b"more")
+            checkpoints.save()
+        assert saved(s3) == {"step1": "whole"}
+
+        file.write(b"more")
+        (folder / "step3").write_text("whole")
+        checkpoints.save()
+
+    assert saved(s3) == {"step3": "whole"}
+
+
+@needs_proc
 def test_a_file_that_is_never_closed_is_saved_once_it_lies_still(s3, attempt):
     checkpoints, folder = attempt()
     with open(folder / "progress", "w") as file:

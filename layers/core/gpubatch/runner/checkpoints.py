@@ -104,7 +104,9 @@ class Checkpoints:
         self._uploaded = {name: blob for name, blob in self._uploaded.items() if name in files}
         index = {name: entry for name, (_, entry) in self._uploaded.items()}
         # A job that removes step-1 while it writes step-2 must not be left with neither.
-        removed = self._index.keys() - files.keys() - self._kept_once if waiting - index.keys() else set()
+        removed = self._index.keys() - files.keys() if waiting - index.keys() else set()
+        if any(entry != self._index.get(name) for name, entry in index.items()):
+            removed -= self._kept_once  # or beside a log that always grows, every old step would pile up
         self._kept_once = {name for name in removed if not _clashes(name, index)}
         index.update({name: self._index[name] for name in self._kept_once})
         if index != self._index:
