@@ -1,13 +1,13 @@
-"""What every simulated service shares: the account's identity, errors, paging and pace."""
+"""What every simulated service shares: errors, events, paging and pace."""
 
 import base64
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-ACCOUNT = "123456789012"
-REGION = "us-east-1"
+from gpubatch_local.names import ACCOUNT, REGION
 
 Json = dict[str, Any]
 Operations = Mapping[str, Callable[[Json], Json]]
@@ -21,6 +21,10 @@ class AwsError(Exception):
         self.code = code
         self.message = message
         self.status = status
+
+
+def invalid(message: str) -> AwsError:
+    return AwsError("ValidationException", message)
 
 
 def not_simulated(what: str) -> AwsError:
@@ -52,8 +56,20 @@ class Connections:
     container_env: Callable[[str], Mapping[str, str]]
 
 
-def arn(service: str, resource: str) -> str:
-    return f"arn:aws:{service}:{REGION}:{ACCOUNT}:{resource}"
+def new_event(
+    source: str, detail_type: str, detail: object, resources: list[str], time: datetime | None = None
+) -> Json:
+    return {
+        "version": "0",
+        "id": str(uuid.uuid4()),
+        "detail-type": detail_type,
+        "source": source,
+        "account": ACCOUNT,
+        "time": f"{(time or datetime.now(UTC)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "region": REGION,
+        "resources": resources,
+        "detail": detail,
+    }
 
 
 def millis(seconds: float) -> int:

@@ -96,7 +96,7 @@ class SimulatedAccount:
 
     def start(self) -> None:
         self._create_what_aws_creates_for_itself()
-        if self._scenario not in (None, "flaky"):
+        if self._scenario:
             self.break_as(self._scenario)
         self._events.start()
         self._scheduler.start()

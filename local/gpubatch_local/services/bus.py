@@ -2,19 +2,18 @@
 
 import json
 import re
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from gpubatch_local.account import AwsError
+from gpubatch_local.account.basics import invalid, new_event
 from gpubatch_local.front.protocol import Call, Handler, Params
 from gpubatch_local.front.server import Response
 from gpubatch_local.functions.service import Functions
 from gpubatch_local.iam.guard import Guard
 from gpubatch_local.journal import Journal, Problem
-from gpubatch_local.names import ACCOUNT, REGION, last_part
+from gpubatch_local.names import last_part
 from gpubatch_local.services import expressions
 from gpubatch_local.services.queues import Queues
 from gpubatch_local.services.timetable import Timetable
@@ -30,22 +29,6 @@ _ABSENT = object()
 class _ScheduledRule:
     name: str
     expression: str
-
-
-def new_event(
-    source: str, detail_type: str, detail: object, resources: list[str], time: datetime | None = None
-) -> Event:
-    return {
-        "version": "0",
-        "id": str(uuid.uuid4()),
-        "detail-type": detail_type,
-        "source": source,
-        "account": ACCOUNT,
-        "time": f"{(time or datetime.now(UTC)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "region": REGION,
-        "resources": resources,
-        "detail": detail,
-    }
 
 
 class Bus:
@@ -97,21 +80,21 @@ class Bus:
             try:
                 expressions.parse(expression, classic=True)
             except (ValueError, OverflowError):
-                raise _invalid("Parameter ScheduleExpression is not valid.") from None
+                raise invalid("Parameter ScheduleExpression is not valid.") from None
         return self._store.forward(call)
 
     def _put_targets(self, call: Call) -> Response:
         for target in call.params["Targets"]:
             if not re.match(r"arn:aws:(lambda|sqs):", target["Arn"]):
-                raise _invalid(f"The local stack delivers to functions and queues, not to {target['Arn']}.")
+                raise invalid(f"The local stack delivers to functions and queues, not to {target['Arn']}.")
             if "Input" in target and _parsed(target["Input"]) is _ABSENT:
-                raise _invalid(f"JSON syntax error in input for target {target['Id']}.")
+                raise invalid(f"JSON syntax error in input for target {target['Id']}.")
         return self._store.forward(call)
 
     def _put_events(self, call: Call) -> Params:
         entries = call.params["Entries"]
         if sum(map(_size, entries)) > REQUEST_LIMIT:
-            raise _invalid("Total size of the entries in the request is over the limit.")
+            raise invalid("Total size of the entries in the request is over the limit.")
         results = [self._put_event(entry) for entry in entries]
         return {"FailedEntryCount": sum("ErrorCode" in result for result in results), "Entries": results}
 
@@ -213,7 +196,3 @@ def _parsed(text: str) -> object:
 def _size(entry: Params) -> int:
     texts = [entry.get(name, "") for name in ("Source", "DetailType", "Detail")] + entry.get("Resources", [])
     return 14 * ("Time" in entry) + sum(len(text.encode()) for text in texts)
-
-
-def _invalid(message: str) -> AwsError:
-    return AwsError("ValidationException", message)

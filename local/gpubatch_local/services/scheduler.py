@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from gpubatch_local.account import AwsError
+from gpubatch_local.account.basics import AwsError, invalid
 from gpubatch_local.front.protocol import Call, Handler
 from gpubatch_local.front.server import Response
 from gpubatch_local.functions.service import Functions
@@ -76,18 +76,18 @@ class Scheduler:
         try:
             timezone = ZoneInfo(zone)
         except (KeyError, ValueError, OSError):
-            raise _invalid(f"Invalid timezone {zone}.") from None
+            raise invalid(f"Invalid timezone {zone}.") from None
         try:
             expressions.parse(params["ScheduleExpression"], timezone)
         except (ValueError, OverflowError):
-            raise _invalid(f"Invalid Schedule Expression {params['ScheduleExpression']}.") from None
+            raise invalid(f"Invalid Schedule Expression {params['ScheduleExpression']}.") from None
         window = params["FlexibleTimeWindow"]
         if (window["Mode"] == "FLEXIBLE") != ("MaximumWindowInMinutes" in window):
-            raise _invalid("MaximumWindowInMinutes must be given if, and only if, the mode is FLEXIBLE.")
+            raise invalid("MaximumWindowInMinutes must be given if, and only if, the mode is FLEXIBLE.")
         _check_input(target)
         group = arn("scheduler", f"schedule-group/{params.get('GroupName', 'default')}")
         if not self._guard.admits_service("scheduler", "sts:AssumeRole", target["RoleArn"], group):
-            raise _invalid(
+            raise invalid(
                 "The execution role you provide must allow AWS EventBridge Scheduler to assume the role."
             )
         return self._store.forward(call)
@@ -136,13 +136,9 @@ def _firings(schedule: _Schedule, now: datetime) -> Iterator[datetime]:
 def _check_input(target: dict[str, Any]) -> None:
     text = target.get("Input", "{}")
     if len(text.encode()) > INPUT_LIMIT:
-        raise _invalid(f"The target's Input must be at most {INPUT_LIMIT} bytes.")
+        raise invalid(f"The target's Input must be at most {INPUT_LIMIT} bytes.")
     if ":lambda:" in target["Arn"]:
         try:
             json.loads(text)
         except ValueError:
-            raise _invalid("JSON syntax error in input for the target.") from None
-
-
-def _invalid(message: str) -> AwsError:
-    return AwsError("ValidationException", message)
+            raise invalid("JSON syntax error in input for the target.") from None

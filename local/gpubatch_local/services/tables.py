@@ -4,7 +4,7 @@ import re
 import time
 from typing import Any
 
-from gpubatch_local.account import AwsError
+from gpubatch_local.account.basics import AwsError, invalid
 from gpubatch_local.front.protocol import Call, Handler, Params
 from gpubatch_local.front.server import Response
 from gpubatch_local.store import Store
@@ -51,7 +51,7 @@ class Tables:
         _check_expressions(request)
         if "Item" in request:
             if _size_of_map(request["Item"]) > ITEM_LIMIT:
-                raise _invalid("Item size has exceeded the maximum allowed size")
+                raise invalid("Item size has exceeded the maximum allowed size")
             self._check_index_keys(request["TableName"], request["Item"])
 
     def _check_index_keys(self, name: str, item: Params) -> None:
@@ -61,19 +61,19 @@ class Tables:
         for key in keys:
             value = item[key["AttributeName"]]
             if value.keys().isdisjoint("SNB") or not 0 < _size(value) <= KEY_LIMITS[key["KeyType"]]:
-                raise _invalid(f"One or more parameter values were invalid: index key {key['AttributeName']}")
+                raise invalid(f"One or more parameter values were invalid: index key {key['AttributeName']}")
 
 
 def _check_expressions(request: Params) -> None:
     expressions = [text for name, text in request.items() if name.endswith("Expression")]
     if any(len(text.encode()) > EXPRESSION_LIMIT for text in expressions):
-        raise _invalid("Invalid expression: Expression size has exceeded the maximum allowed size")
+        raise invalid("Invalid expression: Expression size has exceeded the maximum allowed size")
     used = set(re.findall(r"[#:]\w+", " ".join(expressions)))
     for field in ("ExpressionAttributeNames", "ExpressionAttributeValues"):
         if request.get(field) == {}:
-            raise _invalid(f"{field} must not be empty")
+            raise invalid(f"{field} must not be empty")
         if unused := sorted(request.get(field, {}).keys() - used):
-            raise _invalid(f"Value provided in {field} unused in expressions: keys: {{{', '.join(unused)}}}")
+            raise invalid(f"Value provided in {field} unused in expressions: keys: {{{', '.join(unused)}}}")
 
 
 def _size_of_map(attributes: Params) -> int:
@@ -96,7 +96,3 @@ def _size(value: dict[str, Any]) -> int:
         case "SS" | "NS" | "BS":
             return sum(_size({kind[0]: each}) for each in content)
     return 1
-
-
-def _invalid(message: str) -> AwsError:
-    return AwsError("ValidationException", message)

@@ -4,13 +4,14 @@ import time
 from operator import itemgetter
 
 from gpubatch_local.account.apis.filters import Fields, filtered
-from gpubatch_local.account.basics import ACCOUNT, REGION, AwsError, Json, Operations, Pager, moment
+from gpubatch_local.account.basics import AwsError, Json, Operations, Pager, moment
 from gpubatch_local.account.batch.lifecycle import Lifecycle
 from gpubatch_local.account.batch.pools import Pools
 from gpubatch_local.account.compute.environment import GPU_IMAGE, PLAIN_IMAGE, Image
-from gpubatch_local.account.compute.fleet import Fleet, Host
+from gpubatch_local.account.compute.fleet import USER_SHUTDOWN, Fleet, Host
 from gpubatch_local.account.compute.instance_types import INSTANCE_TYPES, InstanceType
 from gpubatch_local.account.compute.supply import ZONE_IDS, Supply
+from gpubatch_local.names import ACCOUNT, REGION
 
 _PAGER = Pager("MaxResults", "NextToken", 1000, "InvalidParameterValue", least=5)
 _TYPES_PAGER = Pager("MaxResults", "NextToken", 100, "InvalidParameterValue", least=5)
@@ -131,7 +132,7 @@ class Ec2Api:
         for host in hosts:
             before = _instance(host)["State"]
             if not host.end_reason:
-                self._lifecycle.lose(host, "Client.UserInitiatedShutdown: User initiated shutdown")
+                self._lifecycle.lose(host, USER_SHUTDOWN)
             changes.append(
                 {"InstanceId": host.id, "PreviousState": before, "CurrentState": _instance(host)["State"]}
             )

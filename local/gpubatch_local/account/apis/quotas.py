@@ -3,18 +3,9 @@
 import time
 import uuid
 
-from gpubatch_local.account.basics import (
-    REGION,
-    AwsError,
-    Json,
-    Operations,
-    Pager,
-    arn,
-    moment,
-    not_simulated,
-    pick,
-)
+from gpubatch_local.account.basics import AwsError, Json, Operations, Pager, moment, not_simulated, pick
 from gpubatch_local.account.compute.supply import QUOTAS, Quota, Supply
+from gpubatch_local.names import REGION, arn
 
 _PAGER = Pager("MaxResults", "NextToken", 100, "IllegalArgumentException")
 

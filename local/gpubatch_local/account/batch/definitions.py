@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from gpubatch_local.account.basics import Json, Operations, arn, not_simulated
+from gpubatch_local.account.basics import Json, Operations, not_simulated
 from gpubatch_local.account.batch import rules
 from gpubatch_local.account.batch.rules import require
 from gpubatch_local.account.compute.environment import Resources
+from gpubatch_local.names import arn
 
 SOLE_CONTAINER = "default"  # what Batch calls the container of `containerProperties`
 

@@ -4,11 +4,9 @@ import copy
 import logging
 import queue
 import threading
-import time
-import uuid
 from collections.abc import Callable
 
-from gpubatch_local.account.basics import ACCOUNT, REGION, Json, moment
+from gpubatch_local.account.basics import Json, new_event
 from gpubatch_local.account.batch.job import Job
 
 logger = logging.getLogger(__name__)
@@ -39,19 +37,7 @@ class Events:
     def _put(self, detail_type: str, job: Job, resources: list[str]) -> None:
         detail = copy.deepcopy(job.detail())
         detail["tags"]["resourceArn"] = job.arn  # in events only
-        self._pending.put(
-            {
-                "version": "0",
-                "id": str(uuid.uuid4()),
-                "detail-type": detail_type,
-                "source": "aws.batch",
-                "account": ACCOUNT,
-                "time": f"{moment(time.time()):%Y-%m-%dT%H:%M:%SZ}",
-                "region": REGION,
-                "resources": resources,
-                "detail": detail,
-            }
-        )
+        self._pending.put(new_event("aws.batch", detail_type, detail, resources))
 
     def _deliver(self) -> None:
         while (event := self._pending.get()) and not self._stopping:

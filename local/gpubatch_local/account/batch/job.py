@@ -4,12 +4,13 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from gpubatch_local.account.basics import Json, arn, millis, pick, present
+from gpubatch_local.account.basics import Json, millis, pick, present
 from gpubatch_local.account.batch.definitions import SOLE_CONTAINER, Definition, resources_of
 from gpubatch_local.account.batch.pools import Queue
 from gpubatch_local.account.compute.environment import Resources
 from gpubatch_local.account.compute.fleet import Host
 from gpubatch_local.account.execution.task import ContainerExit
+from gpubatch_local.names import arn
 
 STATUSES = ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING", "SUCCEEDED", "FAILED")
 DEFAULT_LOG_GROUP = "/aws/batch/job"

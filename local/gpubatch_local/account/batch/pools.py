@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gpubatch_local.account.basics import ACCOUNT, Json, Operations, arn, not_simulated, present
+from gpubatch_local.account.basics import Json, Operations, not_simulated, present
 from gpubatch_local.account.batch import rules
 from gpubatch_local.account.batch.rules import require
 from gpubatch_local.account.compute.environment import Environment
 from gpubatch_local.account.compute.fleet import Fleet
 from gpubatch_local.account.compute.instance_types import named
+from gpubatch_local.names import ACCOUNT, arn
 
 _MOST = 50  # of environments, and of queues
 _SERVICE_ROLE = f"arn:aws:iam::{ACCOUNT}:role/aws-service-role/batch.amazonaws.com/AWSServiceRoleForBatch"

@@ -3,9 +3,10 @@
 import uuid
 from dataclasses import dataclass, field
 
-from gpubatch_local.account.basics import Json, arn
+from gpubatch_local.account.basics import Json
 from gpubatch_local.account.compute.instance_types import InstanceType, named
 from gpubatch_local.account.compute.site import Site
+from gpubatch_local.names import arn
 
 
 @dataclass(frozen=True)

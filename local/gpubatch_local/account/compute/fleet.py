@@ -7,11 +7,12 @@ import time
 import uuid
 from dataclasses import dataclass, field, replace
 
-from gpubatch_local.account.basics import Json, Timing, arn, moment, present
+from gpubatch_local.account.basics import Json, Timing, moment, present
 from gpubatch_local.account.compute.environment import Environment, Image, Resources, capacity_of
 from gpubatch_local.account.compute.instance_types import InstanceType
 from gpubatch_local.account.compute.site import Subnet
 from gpubatch_local.account.compute.supply import Supply
+from gpubatch_local.names import arn
 
 USER_SHUTDOWN = "Client.UserInitiatedShutdown: User initiated shutdown"
 SPOT_TERMINATION = "Server.SpotInstanceTermination: Spot instance termination"

@@ -10,6 +10,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from gpubatch_local.account.basics import Json
+from gpubatch_local.iam.policy import as_list
 
 _ANYWHERE = "0.0.0.0/0"
 _HTTPS = 443
@@ -167,9 +168,9 @@ def _may_register(iam: Any, role: str) -> bool:
     allowed = [
         action.lower()
         for document in _policy_documents(iam, role, attached)
-        for statement in _listed(document["Statement"])
+        for statement in as_list(document["Statement"])
         if statement["Effect"] == "Allow"
-        for action in _listed(statement.get("Action", []))
+        for action in as_list(statement.get("Action", []))
     ]
     return all(any(fnmatchcase(needed, action) for action in allowed) for needed in _AGENT_ACTIONS)
 
@@ -184,7 +185,3 @@ def _policy_documents(iam: Any, role: str, attached: list[Json]) -> Iterator[Jso
         answer = iam.get_policy_version(PolicyArn=policy["PolicyArn"], VersionId=version)
         documents.append(answer["PolicyVersion"]["Document"])
     return (json.loads(document) if isinstance(document, str) else document for document in documents)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

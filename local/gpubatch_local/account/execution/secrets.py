@@ -6,7 +6,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from gpubatch_local.account.basics import REGION
+from gpubatch_local.names import REGION
 
 
 class SecretError(Exception):
