@@ -42,8 +42,8 @@ class LocalStack:
             raise LocalStackError(f"There is no scenario {scenario!r}. Choose from: {', '.join(SCENARIOS)}.")
         if not 0 <= port <= 65535:
             raise LocalStackError(f"Port {port} does not exist. Choose 1 to 65535, or 0 for any free one.")
-        if not watchdog_seconds > 0:
-            raise LocalStackError("The watchdog's period must be more than 0 seconds.")
+        if not 0.001 <= watchdog_seconds <= 10**9:
+            raise LocalStackError("The watchdog's period must be from 0.001 to 1,000,000,000 seconds.")
         root = project_root()
         self._config = Config(
             port=port,

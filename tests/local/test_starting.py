@@ -119,6 +119,12 @@ def test_an_unknown_scenario_is_answered_with_the_known_ones():
         LocalStack(scenario="sunny")
 
 
+@pytest.mark.parametrize("seconds", [0, 1e-9, 1e12, float("inf"), float("nan")])
+def test_a_watchdog_period_that_no_clock_can_keep_is_refused(seconds):
+    with pytest.raises(LocalStackError, match="watchdog's period"):
+        LocalStack(watchdog_seconds=seconds)
+
+
 def test_the_manual_describes_every_scenario():
     manual = (project_root() / "docs" / "local-stack.md").read_text()
 
