@@ -5,7 +5,7 @@ import hmac
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qsl, quote
 
 import pytest
@@ -28,6 +28,11 @@ JOB = {
 def in_turn(*replies):
     remaining = iter(replies)
     return lambda request: next(remaining)
+
+
+def page(cursor, *lines, more=False):
+    events = [{"timestamp": 0, "message": line, "attempt": 1, "container": "main"} for line in lines]
+    return 200, {"events": events, "cursor": cursor, "more": more}
 
 
 def test_importing_the_package_loads_nothing_that_lambda_would_pay_for():
@@ -155,10 +160,6 @@ def test_wait_updates_the_job_in_place_and_a_timeout_leaves_it_running(server):
 
 
 def test_following_a_log_passes_empty_pages_and_reads_once_more_after_the_end(server):
-    def page(cursor, *lines, more=False):
-        events = [{"timestamp": 0, "message": line, "attempt": 1, "container": "main"} for line in lines]
-        return 200, {"events": events, "cursor": cursor, "more": more}
-
     ended = JOB | {"status": "FAILED", "finished_at": datetime.now(UTC).isoformat()}
     server.answer = in_turn(
         (200, JOB),
@@ -175,6 +176,34 @@ def test_following_a_log_passes_empty_pages_and_reads_once_more_after_the_end(se
         "last",
     ]
     assert server.requests[-1].path.endswith("cursor=3")
+
+
+def ended_job(seconds_ago):
+    host = {"instance_type": "g4dn.xlarge", "market": "spot", "hourly_usd": 1, "on_demand_usd": 1}
+    return JOB | {
+        "status": "FAILED",
+        "finished_at": (datetime.now(UTC) - timedelta(seconds=seconds_ago)).isoformat(),
+        "attempts": [{"number": 1, "batch_job_id": "b", **host}],
+    }
+
+
+def test_a_line_that_comes_well_after_the_end_is_still_followed(server):
+    server.answer = in_turn((200, ended_job(seconds_ago=6)), page("1"), page("2", "late"))
+
+    assert next(Client(server.url).job("aaaa").logs(follow=True)).message == "late"
+
+
+def test_a_clock_that_is_ahead_does_not_cut_a_followed_log_short(server):
+    ended = ended_job(seconds_ago=120)
+    server.answer = in_turn((200, JOB), page("1"), (200, ended), page("1"), page("2", "late"))
+
+    assert next(Client(server.url).job("aaaa").logs(follow=True)).message == "late"
+
+
+def test_following_a_job_that_ended_long_ago_reads_its_log_once(server):
+    server.answer = in_turn((200, ended_job(seconds_ago=120)), page("1", "all"))
+
+    assert [event.message for event in Client(server.url).job("aaaa").logs(follow=True)] == ["all"]
 
 
 def test_values_that_json_cannot_hold_are_refused_by_name(server):

@@ -16,8 +16,9 @@ from gpubatch.domain.job import LogEvent, LogPage, Output, OutputPage, PlannedJo
 
 M = TypeVar("M", bound=BaseModel)
 
-# CloudWatch can show a line a few seconds after the job that wrote it has ended.
-LOG_LAG_SECONDS = 5
+# CloudWatch can show a line after the job that wrote it has ended, and nothing marks a log's end.
+LOG_LAG_SECONDS = 5  # of silence after the end, for a followed log to count as whole
+LOG_SETTLED_SECONDS = 20  # a job that ended longer ago than this is not waited for
 
 
 def read_as(model: type[M], data: object) -> M:
@@ -45,7 +46,6 @@ class Job(PlannedJob):
 
     _api: Api = PrivateAttr()
     _raw: dict[str, Any] = PrivateAttr()
-    _seen_ended: float = PrivateAttr(0)
 
     @classmethod
     def of(cls, api: Api, raw: dict[str, Any]) -> Self:
@@ -94,26 +94,32 @@ class Job(PlannedJob):
         return read_as(LogPage, self._api.call("GET", "jobs", self.id, "logs", query={"cursor": cursor}))
 
     def logs(self, *, follow: bool = False) -> Iterator[LogEvent]:
-        """Every line so far, of all attempts; with `follow`, until the job ends."""
+        """Every line so far, of all attempts; with `follow`, until the job has ended and is silent."""
         for events in self.log_batches(follow=follow):
             yield from events
 
     def log_batches(self, *, follow: bool = False) -> Iterator[list[LogEvent]]:
         """As `logs`, a page at a time. Empty pages come too, so that a follower can look at the job."""
-        cursor, pause = None, pauses(2)
+        if self.finished_at and time.time() - self.finished_at.timestamp() > LOG_SETTLED_SECONDS:
+            follow = False
+        # Silence is timed by our clock alone, which may be minutes from AWS's.
+        cursor, pause, silent_since = None, pauses(2), time.monotonic()
         while True:
             # Judged before the read, so that the last read starts after the last line was written.
-            last = not follow or self._logs_are_complete()
-            more = True
+            ended, read_at, more = self.ended, time.monotonic(), True
             while more:
                 page = self.log_page(cursor)
                 cursor, more = page.cursor, page.more
+                if page.events:
+                    silent_since = time.monotonic()
                 yield page.events
-            if last:
+            whole_at = silent_since + LOG_LAG_SECONDS
+            if not follow or (ended and (not self.attempts or read_at >= whole_at)):
                 return
-            time.sleep(next(pause))
-            if not self.ended:
+            time.sleep(min(next(pause), max(0, whole_at - time.monotonic())))
+            if not ended:
                 self.refresh()
+                silent_since = time.monotonic()
 
     def outputs(self) -> list[Output]:
         """Its files, each with a link that anyone can open for up to an hour."""
@@ -146,10 +152,3 @@ class Job(PlannedJob):
         self.__dict__.update(read_as(type(self), raw).__dict__)
         self._raw = raw
         return self
-
-    def _logs_are_complete(self) -> bool:
-        if not self.ended or not self.attempts or not self.finished_at:
-            return self.ended
-        # Either clock will do: ours may be behind AWS's.
-        self._seen_ended = self._seen_ended or time.time()
-        return time.time() - min(self.finished_at.timestamp(), self._seen_ended) > LOG_LAG_SECONDS
