@@ -227,6 +227,22 @@ def test_a_fault_of_the_set_up_is_put_in_plain_words(code, status, expected):
     assert expected in str(explain(CallFailed("cloudformation:DescribeStacks", code, "Something", status)))
 
 
+@pytest.mark.parametrize(
+    ("code", "message", "status", "expected"),
+    [
+        (
+            "AccessDenied",
+            "User: arn:aws:sts::1:assumed-role/TeamLogin/me is not authorized",
+            403,
+            "not allow",
+        ),
+        ("EndpointConnectionError", 'Could not connect to "https://s3/Expired.csv"', None, "your network"),
+    ],
+)
+def test_a_name_in_an_error_is_not_taken_for_its_cause(code, message, status, expected):
+    assert expected in str(explain(CallFailed("s3:PutObject", code, message, status)))
+
+
 def test_run_applies_again_when_another_run_changed_the_workload_in_between(server):
     first, third = ((200, {"revision": number, "warnings": []}) for number in (1, 3))
     server.answer = in_turn(first, (409, {"title": "Conflict"}), third, (202, JOB))

@@ -23,6 +23,7 @@ _WRONG_KEYS = re.compile(
     r"InvalidClientTokenId|UnrecognizedClient|InvalidAccessKeyId|SignatureDoesNotMatch|InvalidSignature"
     r"|AuthFailure|InvalidToken|token .*is invalid|signature we calculated"
 )
+_NAMES = re.compile(r"(arn:|https?://)\S+")  # a role or a file may be called Login or Expired
 _UNREACHABLE = re.compile(r"Connect|Timeout|Proxy|SSL")
 
 
@@ -70,7 +71,7 @@ def find_stack(aws: Aws, stack: str) -> "Stack":
 
 def explain(error: CallFailed) -> GpubatchError:
     """The error in plain words, if its cause is in the caller's set-up."""
-    said = f"{error.code} {error.message}"
+    said = f"{error.code} {_NAMES.sub('', error.message)}"
     if error.code == "NoCredentialsError":
         return SetupError(
             "No AWS credentials were found.", f"Run aws configure, or pass --profile. {_TRY_LOCALLY}"
