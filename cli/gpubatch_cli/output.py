@@ -33,7 +33,10 @@ def styled(*pieces: Piece) -> Text:
 
 def show(*pieces: Piece) -> None:
     """One line of data."""
-    out.print(styled(*pieces))
+    if out.is_terminal:
+        out.print(styled(*pieces))
+    else:
+        print(styled(*pieces).plain, flush=True)  # Rich would turn tabs into spaces
 
 
 def say(*pieces: Piece) -> None:

@@ -85,6 +85,12 @@ def test_a_log_keeps_its_words_and_loses_its_colours(capsys):
     assert capsys.readouterr() == ("ok\n10%\n99%\n[server] up\n", "--- attempt 2 ---\n")
 
 
+def test_a_piped_log_keeps_its_tabs(capsys):
+    LogPrinter().print([LogEvent(timestamp=0, message="epoch\tloss", attempt=1, container="main")])
+
+    assert capsys.readouterr().out == "epoch\tloss\n"
+
+
 def test_a_port_is_forwarded_with_the_one_document_that_the_policy_allows(request):
     command = port_forwarding_command("i-1", 6006, 7000, region="eu-west-1", profile="work")
 
