@@ -86,7 +86,7 @@ def _own_job(target: Target, job_id: str, as_json: bool) -> None:
         # Of a job that is held or has ended, the record knows more than Batch does.
         if job.status in _WAITING_IN_BATCH and job.batch_job_id:
             stack = client.stack()["name"]
-            fresh = Diagnostician(_inspector(target.aws()), time.time).job(job.batch_job_id, stack=stack)
+            fresh = Diagnostician(_inspector(client.api.aws), time.time).job(job.batch_job_id, stack=stack)
             blind = fresh and fresh.not_checked and (fresh.healthy or fresh.cause is Cause.UNKNOWN)
             if not (blind and diagnosis):  # the watchdog may read what this caller may not
                 diagnosis = fresh
