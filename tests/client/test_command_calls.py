@@ -1,8 +1,10 @@
 """Commands against an API that gives the answers which a healthy local stack never does."""
 
+import json
 import os
 import subprocess
 import sys
+from urllib.parse import parse_qsl
 
 from tests.client.test_calls import JOB, in_turn
 
@@ -21,3 +23,19 @@ def test_doctor_looks_for_a_job_in_the_region_of_its_api(server):
     gpubatch("doctor", "aaaa", GPUBATCH_API_URL=url, AWS_ENDPOINT_URL=server.url)
 
     assert "/eu-west-2/batch/" in server.requests[-1].headers["Authorization"]
+
+
+def test_jobs_that_were_retried_do_not_count_against_a_groups_limit(server):
+    jobs = [JOB | {"id": "retry"}, JOB | {"id": "failed", "retried_by": "retry"}, JOB | {"id": "other"}, JOB]
+
+    def page(request):
+        query = dict(parse_qsl(request.path.partition("?")[2]))
+        start = int(query.get("cursor", 0))
+        end = start + int(query["limit"])
+        return 200, {"jobs": jobs[start:end], "cursor": str(end)}
+
+    server.answer = page
+
+    listed = json.loads(gpubatch("list", "-g", "g", "-n", "2", "--json", GPUBATCH_API_URL=server.url).stdout)
+
+    assert ([job["id"] for job in listed["jobs"]], listed["cursor"]) == (["retry", "other"], "3")

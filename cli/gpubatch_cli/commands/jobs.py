@@ -59,12 +59,14 @@ def list_jobs(
         found = list(islice(client.jobs(**filters), None if group else MOST_SORTED))
         if not group and len(found) == MOST_SORTED:
             warn(f"Only the newest {MOST_SORTED:,} jobs were sorted. Narrow them with --group or --workload.")
-        found = [job for job in found if not (group and job.retried_by)]
+        found = _listed(found, group)
         jobs = (_sorted(found, field, descending=field != sort) if sort else found)[:most]
         more = len(found) > len(jobs)
     else:
-        jobs, cursor = client.job_page(most, **filters)
-        jobs, more = [job for job in jobs if not (group and job.retried_by)], bool(cursor)
+        jobs, more = [], True
+        while more and len(jobs) < most:
+            page, cursor = client.job_page(most - len(jobs), cursor, **filters)
+            jobs, more = jobs + _listed(page, group), bool(cursor)
     if as_json:
         show_json({"jobs": [job.raw for job in jobs], "cursor": cursor})
     elif jobs:
@@ -75,6 +77,11 @@ def list_jobs(
         say("No job matches.")
     else:
         hint("No jobs yet. Start one", f"gpubatch submit WORKLOAD{target.flags}")
+
+
+def _listed(jobs: Sequence[Job], group: str | None) -> list[Job]:
+    """In a group, a retry stands for the job that it retries."""
+    return [job for job in jobs if not (group and job.retried_by)]
 
 
 def _status(given: str | None) -> str | None:
