@@ -39,3 +39,11 @@ def test_jobs_that_were_retried_do_not_count_against_a_groups_limit(server):
     listed = json.loads(gpubatch("list", "-g", "g", "-n", "2", "--json", GPUBATCH_API_URL=server.url).stdout)
 
     assert ([job["id"] for job in listed["jobs"]], listed["cursor"]) == (["retry", "other"], "3")
+
+
+def test_the_command_for_the_rest_of_a_download_keeps_its_folder(server, tmp_path):
+    server.answer = in_turn((200, JOB), (200, {"outputs": []}))
+
+    said = gpubatch("download", "aaaa", "my run", cwd=tmp_path, GPUBATCH_API_URL=server.url).stderr
+
+    assert said.endswith(f"gpubatch download --follow {JOB['id']} --to 'my run'\n")

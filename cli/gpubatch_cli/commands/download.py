@@ -1,5 +1,6 @@
 """`download`."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -54,11 +55,12 @@ def download(
         raise UsageError("The folder is given twice.", "Keep one of the two.")
     client = target.client()
     jobs = [client.job(str(job_id))] if group is None else group_jobs(client, group)
-    root = folder or to or default_folder(jobs[0].id if group is None else group.replace(":", "-"))
+    subject, chosen = jobs[0].id if group is None else f"--group {group}", folder or to
+    root = chosen or default_folder(jobs[0].id if group is None else group.replace(":", "-"))
     copies = [Copy(job, root / job.id if group else root, checkpoints=checkpoints or follow) for job in jobs]
     if follow:
         say(f"Keeping {root} in step. Ctrl-C stops this, and not the job.")
-        with detachable(jobs[0].id if group is None else f"--group {group}", target.flags):
+        with detachable(subject, target.flags):
             _follow(copies, quiet=as_json)
     else:
         _print(_sync(copies), quiet=as_json)
@@ -67,8 +69,8 @@ def download(
         show_json({"folder": str(root), "files": [str(path) for path in paths]})
     say_fetched(paths, root)
     if not all(job.ended for job in jobs):
-        subject = jobs[0].id if group is None else f"--group {group}"
-        hint("More may come. To keep in step", f"gpubatch download --follow {subject}{target.flags}")
+        where = f" --to {shlex.quote(str(chosen))}" if chosen else ""
+        hint("More may come. To keep in step", f"gpubatch download --follow {subject}{where}{target.flags}")
 
 
 def default_folder(name: str) -> Path:
