@@ -68,7 +68,7 @@ def delete_stack(aws: Aws, stack: Stack) -> None:
             reasons = "".join(f"\n  {name}: {one.reason}" for name, one in failed)
             raise CommandError(
                 f"The stack {stack.name} is {now.status}.{reasons}",
-                "No data was deleted. Mend that, and run gpubatch destroy again.",
+                "No data was deleted. Mend that, and run the same command again.",
             )
         time.sleep(min(1 + looks, _POLL_SECONDS))
         looks += 1
