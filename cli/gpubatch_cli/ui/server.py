@@ -6,7 +6,6 @@ The key travels in a header. A cookie would also be sent to every other port of 
 import json
 import re
 import secrets
-import socket
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,10 +18,9 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from gpubatch.client.api import Api
 from gpubatch.domain.causes import HEALTHY
 from gpubatch.domain.job import Status
-from gpubatch_cli.errors import CommandError
+from gpubatch_cli.loopback import LOOPBACK, listen
 from gpubatch_cli.ui.forwarding import forward, problem
 
-LOOPBACK = "127.0.0.1"
 KEY_HEADER = "Gpubatch-Key"
 STATIC = Path(__file__).with_name("static")
 
@@ -53,7 +51,7 @@ class PageServer:
         self._files = _static_files()
         self.key = secrets.token_urlsafe(24)
         self.visited = threading.Event()
-        with _listen(port) as listener:
+        with listen(port, "--port") as listener:
             self.origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
             self._server = make_server(
                 LOOPBACK, port, self._serve, threaded=True, request_handler=_Quiet, fd=listener.fileno()
@@ -103,15 +101,6 @@ class _Quiet(WSGIRequestHandler):
 
     def log(self, *_: object) -> None:
         pass
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((LOOPBACK, port))
-    except OSError:
-        raise CommandError(
-            f"Port {port} is in use, or not open to you.", "Pass another --port, or none for any free one."
-        ) from None
 
 
 def _is_from_own_page(request: Request) -> bool:
