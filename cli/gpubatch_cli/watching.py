@@ -1,10 +1,8 @@
 """Follows a job, or a group, to its end."""
 
-import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
 import typer
 from rich.console import RenderableType
@@ -12,14 +10,14 @@ from rich.console import RenderableType
 from gpubatch.client.client import Client
 from gpubatch.client.errors import NotFound
 from gpubatch.client.job import Job, pauses
-from gpubatch.domain.batch_job import MAIN_CONTAINER
 from gpubatch.domain.causes import Cause, Diagnosis
 from gpubatch.domain.job import GroupSummary, HistoryEntry, LogEvent, Status
 from gpubatch_cli.errors import INTERRUPTED, JOB_FAILED
-from gpubatch_cli.output import err, hint, say, show, styled, warn
+from gpubatch_cli.output import err, hint, say, styled, warn
 from gpubatch_cli.views import words
 from gpubatch_cli.views.diagnosis import show_diagnosis
 from gpubatch_cli.views.jobs import timing
+from gpubatch_cli.views.logs import LogPrinter
 
 _PHASES = {
     Status.QUEUED: "Recorded, and not yet in Batch",
@@ -29,7 +27,6 @@ _PHASES = {
     Status.STARTING: "Pulling the image",
     Status.RUNNING: "Running",
 }
-_COLOURS_AND_CURSOR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 @contextmanager
@@ -54,23 +51,6 @@ def _foot_line() -> Iterator[Callable[[RenderableType], None]]:
 
     with Live(console=err, transient=True, redirect_stdout=False) as live:
         yield live.update
-
-
-class LogPrinter:
-    def __init__(self, *, timestamps: bool = False, write: Callable[..., None] = show) -> None:
-        self._timestamps, self._write, self._attempt = timestamps, write, 1
-
-    def print(self, events: Iterable[LogEvent]) -> None:
-        for event in events:
-            if event.attempt != self._attempt:
-                self._attempt = event.attempt
-                say((f"--- attempt {event.attempt} ---", "dim"))
-            at = datetime.fromtimestamp(event.timestamp / 1000, UTC).astimezone()
-            lead = f"{at.isoformat(timespec='milliseconds')} " if self._timestamps else ""
-            lead += "" if event.container == MAIN_CONTAINER else f"[{event.container}] "
-            # A progress bar redraws itself after a carriage return; here each drawing gets a line.
-            for line in _COLOURS_AND_CURSOR.sub("", event.message).strip("\r").split("\r"):
-                self._write((lead, "dim"), line)
 
 
 class Narrator:
@@ -189,11 +169,6 @@ def conclude(job: Job, flags: str) -> None:
     raise typer.Exit(JOB_FAILED)
 
 
-def tally(group: GroupSummary) -> str:
-    counts = [f"{group.counts[status]:,} {status.lower()}" for status in Status if group.counts.get(status)]
-    return f"{', '.join(counts)}; {words.dollars(group.spent_usd)}"
-
-
 def follow_group(client: Client, name: str, flags: str, *, at_least: int = 0) -> GroupSummary:
     """`at_least` is how many jobs it is known to have: a listing can lag behind a submit."""
     narrator, pause, told = Narrator(), pauses(), None
@@ -210,7 +185,7 @@ def follow_group(client: Client, name: str, flags: str, *, at_least: int = 0) ->
                     return group
                 draw(_group_bar(group, ended))
                 if not err.is_terminal and group.counts != told:
-                    say(f"{ended:,} of {group.total:,} ended: {tally(group)}")
+                    say(f"{ended:,} of {group.total:,} ended: {words.tally(group)}")
                 told = group.counts
                 narrator.explain(_why_waiting(client, group))
             time.sleep(next(pause))
@@ -228,13 +203,13 @@ def _group_bar(group: GroupSummary, ended: int) -> RenderableType:
 
     line = Table.grid(padding=(0, 2))
     line.add_row(
-        ProgressBar(group.total, ended, width=24), styled(f"{ended:,}/{group.total:,}  {tally(group)}")
+        ProgressBar(group.total, ended, width=24), styled(f"{ended:,}/{group.total:,}  {words.tally(group)}")
     )
     return line
 
 
 def conclude_group(group: GroupSummary, flags: str) -> None:
-    say((group.name, "bold"), f" has ended: {tally(group)}")
+    say((group.name, "bold"), f" has ended: {words.tally(group)}")
     hint("Compare them", f"gpubatch list --group {group.name}{flags}")
     if group.counts.get(Status.SUCCEEDED, 0) < group.total:
         hint("Retry the rest", f"gpubatch retry --group {group.name}{flags}")

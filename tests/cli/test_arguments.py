@@ -10,7 +10,7 @@ from gpubatch.domain.job import LogEvent
 from gpubatch_cli.arguments import grid_points, pairs, param_values
 from gpubatch_cli.errors import UsageError
 from gpubatch_cli.output import show, show_json, show_table
-from gpubatch_cli.watching import LogPrinter
+from gpubatch_cli.views.logs import LogPrinter
 
 STRING, NUMBER = {"type": "string"}, {"type": "number"}
 

@@ -9,8 +9,9 @@ from gpubatch.client.job import Job
 from gpubatch_cli.options import Group, JobId, JobIdOrGroup, Json, Logs, Target
 from gpubatch_cli.output import hint, say, show, show_json
 from gpubatch_cli.selection import check_one_of
+from gpubatch_cli.views.logs import LogPrinter
 from gpubatch_cli.views.words import value_text
-from gpubatch_cli.watching import LogPrinter, conclude, conclude_group, detachable, follow_group, follow_job
+from gpubatch_cli.watching import conclude, conclude_group, detachable, follow_group, follow_job
 
 
 def watch(

@@ -15,7 +15,7 @@ from gpubatch_cli.options import Group, JobIdOrGroup, Json, Target
 from gpubatch_cli.output import hint, say, show, show_json, warn
 from gpubatch_cli.selection import check_one_of
 from gpubatch_cli.views.jobs import field_of, show_job, show_jobs
-from gpubatch_cli.views.words import value_text
+from gpubatch_cli.views.words import tally, value_text
 
 USUAL_LIMIT = 20
 MOST_SORTED = 10_000
@@ -136,8 +136,6 @@ def status(target: Target, job_id: JobIdOrGroup = None, group: Group = None, as_
     """
     check_one_of(job_id, group)
     if group is not None:
-        from gpubatch_cli.watching import tally
-
         summary = target.client().group(group)
         if as_json:
             show_json(summary.model_dump(mode="json"))

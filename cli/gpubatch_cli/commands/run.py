@@ -19,7 +19,8 @@ from gpubatch_cli.options import Gpu, Input, Json, Market, Memory, Target, Timeo
 from gpubatch_cli.output import say, show, show_json, warn
 from gpubatch_cli.starter import DEFAULT_IMAGE, name_for
 from gpubatch_cli.views.bars import transfer_bar
-from gpubatch_cli.watching import LogPrinter, conclude, follow_job
+from gpubatch_cli.views.logs import LogPrinter
+from gpubatch_cli.watching import conclude, follow_job
 
 TRIES = 8
 OPENING = "${{"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from gpubatch.domain.job import Status
+from gpubatch.domain.job import GroupSummary, Status
 from gpubatch.domain.placement import Placement
 from gpubatch.domain.units import format_duration
 
@@ -55,6 +55,11 @@ def gpus_of(placement: Placement) -> str:
 def host(placement: Placement) -> str:
     where = f"{placement.instance_type}, {placement.market.label}"
     return f"{gpus_of(placement)} on {where}, {price(placement.hourly_usd)} an hour"
+
+
+def tally(group: GroupSummary) -> str:
+    counts = [f"{group.counts[status]:,} {status.lower()}" for status in Status if group.counts.get(status)]
+    return f"{', '.join(counts)}; {dollars(group.spent_usd)}"
 
 
 def value_text(value: Any) -> str:
