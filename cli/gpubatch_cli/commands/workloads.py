@@ -1,21 +1,19 @@
 """`validate`, `apply`, `workloads`, `delete` and `schema`."""
 
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from gpubatch.client.errors import InvalidFile, NotFound
+from gpubatch.client.errors import NotFound
 from gpubatch.client.progress import format_bytes
 from gpubatch.client.schema import workload_schema
-from gpubatch.client.workload_file import WorkloadFile, load_workload
-from gpubatch.client.yaml_text import MAX_FILE_BYTES
+from gpubatch.client.workload_file import WorkloadFile
 from gpubatch.domain.wording import counted
 from gpubatch.domain.workload_rules import needs_input
-from gpubatch_cli.errors import BAD_INPUT, ERROR, UsageError, report
+from gpubatch_cli.errors import ERROR
+from gpubatch_cli.finding import load_workloads
 from gpubatch_cli.options import Json, Target, Yes
 from gpubatch_cli.output import confirm, hint, interactive, say, show, show_json, warn
 from gpubatch_cli.views.bars import transfer_bar
@@ -32,8 +30,6 @@ Paths = Annotated[
     ),
 ]
 
-_REQUIRED_FIELD = re.compile(rb'(?:^|")(name|image|command)"? *:', re.MULTILINE)
-
 
 def validate(paths: Paths = None, as_json: Json = False) -> None:
     """Check a workload file, and show how it is understood. It needs no stack and no network.
@@ -43,7 +39,7 @@ def validate(paths: Paths = None, as_json: Json = False) -> None:
         gpubatch validate workloads/
         gpubatch validate workload.yaml --json
     """
-    files = _load(paths)
+    files = load_workloads(paths)
     for file in files:
         code = file.code()
         if not as_json:
@@ -70,7 +66,7 @@ def apply(
         gpubatch apply workload.yaml
         gpubatch apply workloads/ --dry-run
     """
-    files = _load(paths)
+    files = load_workloads(paths)
     client = target.client()
     answers = [_apply(client, file, dry_run=dry_run, quiet=as_json) for file in files]
     if as_json:
@@ -112,47 +108,6 @@ def _show_all(workloads: list[dict[str, Any]], paths: list[Path] | None) -> None
     """The shape follows what was asked for, not what was found, so that a script can rely on it."""
     one_file = paths is not None and len(paths) == 1 and not paths[0].is_dir()
     show_json(workloads[0] if one_file else {"workloads": workloads})
-
-
-def _load(paths: list[Path] | None) -> list[WorkloadFile]:
-    """All of them, or none: every file's faults are reported before anything is applied."""
-    files: dict[str, WorkloadFile] = {}
-    faulty = False
-    for path in dict.fromkeys(one for given in paths or [Path()] for one in _files_at(given)):
-        try:
-            file = load_workload(path)
-            file.code()
-        except InvalidFile as error:
-            faulty = bool(report(error))
-            continue
-        if twin := files.get(file.workload.name):
-            raise UsageError(f"{twin.path} and {path} are both named {file.workload.name}.", "Rename one.")
-        files[file.workload.name] = file
-    if faulty:
-        raise Exit(BAD_INPUT)
-    return list(files.values())
-
-
-def _files_at(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-        return
-    candidates = sorted([*path.iterdir(), *path.glob("[!.]*/workload.*")])
-    found = [
-        one for one in candidates if one.suffix.lower() in (".yaml", ".yml", ".json") and _is_workload(one)
-    ]
-    if not found:
-        raise UsageError(f"There is no workload file in {path.resolve()}.", "To write one:\n  gpubatch init")
-    yield from found
-
-
-def _is_workload(path: Path) -> bool:
-    """A folder also holds other tools' files. Ours is named so, or has two of the three required fields."""
-    if not path.is_file() or path.name.startswith(".") or path.name.endswith(".schema.json"):
-        return False
-    with path.open("rb") as file:
-        start = file.read(MAX_FILE_BYTES).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
-    return path.stem == "workload" or len(set(_REQUIRED_FIELD.findall(start))) >= 2
 
 
 def workloads(
