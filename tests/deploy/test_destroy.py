@@ -122,6 +122,7 @@ def test_a_stack_that_will_not_go_keeps_its_data_and_says_what_is_in_the_way(acc
 
     assert done.returncode == 1
     assert "Vpc: It has dependencies." in done.stderr
+    assert "gpubatch destroy" not in done.stderr  # pasted with no --stack, it would remove another
     assert data_left(account) == (True, True)
 
 
