@@ -76,9 +76,12 @@ def measure(_rounds):
         ]
         for name, price in PRICES.items()
     ]
-    totals = [dollars(together), dollars(apart)]
-    rows.append(
-        ["**Total**", "", *(cell for usd in totals for cell in (verdict(usd < 0.10), f"**{usd:.3f}**"))]
-    )
+    for name, left_out in {"Total": None, "Total with `EnableMetrics=false`": "Custom metric-hours"}.items():
+        totals = [
+            dollars({what: used[what] for what in used if what != left_out}) for used in (together, apart)
+        ]
+        rows.append(
+            [f"**{name}**", "", *(cell for usd in totals for cell in (verdict(usd < 0.10), f"**{usd:.3f}**"))]
+        )
     columns = ["What", "USD a million", "Sent at once", "USD", "One at a time, over a month", "USD"]
     return Table(f"The charge for {JOBS:,} five-minute jobs", columns, rows)

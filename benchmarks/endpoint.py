@@ -131,7 +131,7 @@ class Endpoint(ThreadingHTTPServer):
                 case "ec2:POST" if b"DescribeSpotPriceHistory" in body:
                     return 200, _spot_prices()
                 case "logs:GetLogEvents":
-                    return 200, {"events": [{"timestamp": n, "message": f"step {n}"} for n in range(100)]}
+                    return 200, {"events": [{"timestamp": n, "message": f"step {n}"} for n in range(200)]}
                 case "events:PutEvents":
                     return 200, {"FailedEntryCount": 0, "Entries": [{"EventId": "1"}]}
                 case "execute-api:GET":

@@ -22,7 +22,7 @@ WHAT_IS_SIMULATED = """\
   Simulated:  AWS itself (Batch, EC2, quotas, prices, S3, DynamoDB, IAM and the rest). Nothing is billed.
   Jobs run as processes on this machine, with your user's rights. Their image is not used."""
 
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def serve(

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from gpubatch.aws.logs import last_lines
 from gpubatch.domain.alerts import Alert
 from gpubatch.domain.errors import CallFailed
 from gpubatch.domain.workload import ScheduleTrigger
@@ -74,3 +75,13 @@ def test_an_alert_arrives_unless_its_subject_is_too_long(side, backend, name):
     assert alert.message == "what happened"
     with pytest.raises(CallFailed):
         backend.outbox.alert(Alert("x" * 101, "what happened"))
+
+
+def test_the_end_of_a_log_is_read_back_through_short_and_empty_pages():
+    pages = {None: (["c"], "b/2"), "b/2": ([], "b/1"), "b/1": (["a", "b"], "b/0"), "b/0": ([], "b/0")}
+
+    def get_events(nextToken=None, **_):
+        lines, token = pages[nextToken]
+        return {"events": [{"message": line} for line in lines], "nextBackwardToken": token}
+
+    assert last_lines(get_events) == ["a", "b", "c"]

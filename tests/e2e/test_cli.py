@@ -140,7 +140,9 @@ def test_each_file_gets_one_job_which_can_wait_for_another_and_be_cancelled(cli,
     assert cli(*submit).stdout == ""
     assert r"\x1b[31m[red].wav" in cli("list", "--group", name).stdout
     cli("cancel", "--group", name)
-    summary = json.loads(cli("watch", "--group", name, "--json", exits=3).stdout)
+    watched = cli("watch", "--group", name, "--json", "--logs", exits=3)
+    assert "--logs follows one job" in watched.stderr
+    summary = json.loads(watched.stdout)
 
     jobs = [service.http("GET", f"/jobs/{one}").json for one in added]
     assert sorted(job["input_uri"] for job in jobs) == sorted(f"s3://{service.bucket}/{key}" for key in keys)

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from gpubatch.assets import project_root
+from gpubatch.services.placer import RENEW_EVERY_SECONDS
 from gpubatch_cli.deploy.parameters import declared
 
 DOCS = project_root() / "docs"
@@ -37,6 +38,10 @@ def test_the_bill_at_rest_names_all_that_is_billed_and_is_under_a_dollar(plain):
     assert float(total[3]) < 1
 
     assert plain["WatchdogFunctionEveryMinute"]["ScheduleExpression"] == "rate(1 minute)"
+    assert (
+        plain["WatchdogFunctionRenewFacts"]["ScheduleExpression"]
+        == f"rate({RENEW_EVERY_SECONDS // 3600} hours)"
+    )
     a_run = 0.20e-6 + 0.150 * plain["WatchdogFunction"]["MemorySize"] / 1024 * 0.0000133
     assert cost_of["WatchdogFunctionEveryMinute"] == round(43_200 * a_run, 2)
     assert cost_of["WatchdogAlarm"] == pytest.approx(0.10 * len(plain.of_type("CloudWatch::Alarm")))

@@ -104,7 +104,7 @@ def retry(
     if not as_json:
         pipe_ids(jobs)
     if watch or logs:
-        watch_group(client, group, target, as_json=as_json, at_least=len(members))
+        watch_group(client, group, target, logs=logs, as_json=as_json, at_least=len(members))
     elif as_json:
         show_json({"jobs": [job.raw for job in jobs]})
     elif jobs:

@@ -7,7 +7,7 @@ from typer import Option
 from gpubatch.client.client import Client
 from gpubatch.client.job import Job
 from gpubatch_cli.options import Group, JobId, JobIdOrGroup, Json, Logs, Target
-from gpubatch_cli.output import hint, say, show, show_json
+from gpubatch_cli.output import hint, say, show, show_json, warn
 from gpubatch_cli.selection import check_one_of
 from gpubatch_cli.views.logs import LogPrinter
 from gpubatch_cli.views.words import value_text
@@ -33,7 +33,7 @@ def watch(
     check_one_of(job_id, group)
     client = target.client()
     if group is not None:
-        watch_group(client, group, target, as_json=as_json)
+        watch_group(client, group, target, logs=logs, as_json=as_json)
     else:
         watch_job(client.job(str(job_id)), target, logs=logs, as_json=as_json)
 
@@ -47,7 +47,13 @@ def watch_job(job: Job, target: Target, *, logs: bool, as_json: bool) -> None:
     conclude(job, target.flags)
 
 
-def watch_group(client: Client, name: str, target: Target, *, as_json: bool, at_least: int = 0) -> None:
+def watch_group(
+    client: Client, name: str, target: Target, *, as_json: bool, logs: bool = False, at_least: int = 0
+) -> None:
+    if logs:
+        warn(
+            f"--logs follows one job, so it shows nothing of a group. For one: gpubatch logs -f ID{target.flags}"
+        )
     group = follow_group(client, name, target.flags, at_least=at_least)
     if as_json:
         show_json(group.model_dump(mode="json"))

@@ -5,7 +5,7 @@ A worker takes on one function's variables and folder, and then answers invocati
 """
 
 import gc
-import importlib
+import importlib.util
 import json
 import os
 import signal
@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -53,12 +54,17 @@ class Fence:
 
 def use_built_layer(folder: str) -> None:
     """Runs the functions on what `sam build` made, trimmed botocore and all, and not on the source."""
-    importlib.import_module(
-        "pydantic_core"
-    )  # the layer's is for arm64; this machine's, pinned alike, stands in
+    # The layer's one binary is for arm64. This machine's, pinned alike, stands in; the Python around it does not.
+    package = importlib.util.find_spec("pydantic_core")
+    native = package and PathFinder.find_spec(
+        "pydantic_core._pydantic_core", package.submodule_search_locations
+    )
+    assert native and native.loader
+    sys.modules[native.name] = importlib.util.module_from_spec(native)
+    native.loader.exec_module(sys.modules[native.name])
     sys.pycache_prefix = os.path.join(folder, "..", "..", "..", "local-bytecode")  # kept out of the layer
     sys.path.insert(0, folder)
-    for name in ("gpubatch", "botocore"):
+    for name in ("gpubatch", "botocore", "pydantic_core"):
         if not str(importlib.import_module(name).__file__).startswith(folder):
             sys.exit(f"LOCAL_STACK_LAYER is {folder}, which has no {name}.")
 

@@ -1,4 +1,5 @@
 import base64
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -186,7 +187,7 @@ def test_with_no_route_hosts_start_and_join_only_once_it_is_back(make_account):
     assert aws.ended(job)["status"] == "SUCCEEDED"
 
 
-@pytest.mark.parametrize("missing", ["public address", "egress rule", "agent policy"])
+@pytest.mark.parametrize("missing", ["public address", "egress rule", "agent policy", "leave to call ECS"])
 def test_a_host_that_lacks_any_link_to_ecs_never_joins(make_account, missing):
     aws = make_account(own_network=True)
     ec2, network = aws.client("ec2"), aws.network
@@ -195,6 +196,14 @@ def test_a_host_that_lacks_any_link_to_ecs_never_joins(make_account, missing):
     elif missing == "egress rule":
         everything = [{"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}]
         ec2.revoke_security_group_egress(GroupId=network.security_group, IpPermissions=everything)
+    elif missing == "leave to call ECS":
+        denial = {
+            "Version": "2012-10-17",
+            "Statement": [{"Effect": "Deny", "Action": "ecs:*", "Resource": "*"}],
+        }
+        aws.client("iam").put_role_policy(
+            RoleName=network.role, PolicyName="no", PolicyDocument=json.dumps(denial)
+        )
     else:
         aws.client("iam").delete_role_policy(RoleName=network.role, PolicyName="agent")
 

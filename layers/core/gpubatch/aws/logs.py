@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gpubatch.aws.clients import Aws, calling
@@ -11,7 +12,21 @@ if TYPE_CHECKING:
     from mypy_boto3_logs import CloudWatchLogsClient
 
 TAIL_LINES = 200
-MAX_EMPTY_PAGES = 5
+MAX_TAIL_PAGES = 10
+
+
+def last_lines(get_events: Callable[..., Any]) -> list[str]:
+    """A page may be short, or empty, though there are earlier lines. Only a token that repeats is the start."""
+    lines: list[str] = []
+    position: dict[str, str] = {}
+    for _ in range(MAX_TAIL_PAGES):
+        page = get_events(limit=TAIL_LINES, startFromHead=False, **position)
+        lines[:0] = [event["message"] for event in page.get("events", [])]
+        token = page.get("nextBackwardToken")
+        if len(lines) >= TAIL_LINES or not token or token == position.get("nextToken"):
+            break
+        position = {"nextToken": token}
+    return lines[-TAIL_LINES:]
 
 
 class AwsLogs:
@@ -19,23 +34,15 @@ class AwsLogs:
         self._aws, self._group = aws, group
 
     def page(self, stream: str, token: str | None) -> tuple[list[tuple[int, str]], str | None]:
-        answer = self._events(stream, token, startFromHead=True)
+        answer = self._events(stream, startFromHead=True, **({"nextToken": token} if token else {}))
         lines = [(event["timestamp"], event["message"]) for event in answer.get("events", [])]
         return lines, answer.get("nextForwardToken", token)
 
     def tail(self, stream: str) -> list[str]:
-        token = None
-        for _ in range(MAX_EMPTY_PAGES):
-            answer = self._events(stream, token, startFromHead=False, limit=TAIL_LINES)
-            if answer.get("events") or answer.get("nextBackwardToken", token) == token:
-                break
-            token = answer["nextBackwardToken"]
-        return [event["message"] for event in answer.get("events", [])]
+        return last_lines(lambda **page: self._events(stream, **page))
 
-    def _events(self, stream: str, token: str | None, **options: Any) -> Any:
+    def _events(self, stream: str, **options: Any) -> Any:
         client: CloudWatchLogsClient = self._aws.client("logs")
-        if token:
-            options["nextToken"] = token
         try:
             with calling("logs:GetLogEvents"):
                 return client.get_log_events(logGroupName=self._group, logStreamName=stream, **options)

@@ -54,11 +54,13 @@ def retry(backend: Backend, old: JobRecord, changes: Any, owner: str, key: str) 
 
 
 def _request_again(backend: Backend, old: JobRecord) -> dict[str, Any]:
-    known = {"params": params_of(backend, old), "input": old.input_uri}
+    known: dict[str, Any] = {"params": params_of(backend, old), "input": old.input_uri}
     same_workload = {"workload": old.workload, "revision": None}
     if old.terms is None:
         return known | old.rejected_request | same_workload
-    body = old.terms.request.model_dump(mode="json", exclude_none=True) | known | same_workload
+    body: dict[str, Any] = (
+        old.terms.request.model_dump(mode="json", exclude_none=True) | known | same_workload
+    )
     # Where a dependency was retried, wait for the retry, and read its output.
     body["depends_on"] = []
     for parent_id in old.depends_on:

@@ -163,16 +163,21 @@ def _acl_allows(acl: Json, *, egress: bool, port: int) -> bool:
 
 def _may_register(iam: Any, role: str) -> bool:
     attached = iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
-    if any(policy["PolicyName"] == _AGENT_POLICY for policy in attached):
-        return True
-    allowed = [
-        action.lower()
-        for document in _policy_documents(iam, role, attached)
-        for statement in as_list(document["Statement"])
-        if statement["Effect"] == "Allow"
-        for action in as_list(statement.get("Action", []))
+    own = [policy for policy in attached if policy["PolicyName"] != _AGENT_POLICY]
+    statements = [
+        one for document in _policy_documents(iam, role, own) for one in as_list(document["Statement"])
     ]
-    return all(any(fnmatchcase(needed, action) for action in allowed) for needed in _AGENT_ACTIONS)
+
+    def named(effect: str, needed: str) -> bool:
+        return any(
+            fnmatchcase(needed, action.lower())
+            for statement in statements
+            if statement["Effect"] == effect
+            for action in as_list(statement.get("Action", []))
+        )
+
+    has_agent_policy = own != attached
+    return all((has_agent_policy or named("Allow", one)) and not named("Deny", one) for one in _AGENT_ACTIONS)
 
 
 def _policy_documents(iam: Any, role: str, attached: list[Json]) -> Iterator[Json]:

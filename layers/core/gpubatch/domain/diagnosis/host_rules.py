@@ -19,6 +19,7 @@ _ECS_WITHOUT_DRIVER = r"(amzn2?|al2023)-ami-(ecs-(kernel-[\d.]+-)?(hvm|inf|neuro
 _WITHOUT_ECS = (
     r"amzn2-ami-(hvm|kernel|minimal)|al2023-ami-(20|minimal)|ubuntu(-\w+)?/images/|debian-\d|RHEL-\d"
 )
+_PARTITIONS = {"cn": "aws-cn", "us-gov": "aws-us-gov", "eusc-de": "aws-eusc"}
 _BEYOND_AL2023 = ("p2", "p3", "g3", "g3s", "g5g")
 
 
@@ -96,7 +97,7 @@ def _permissions(case: Case, role: Role) -> Outcomes:
             f"Take the Deny out of {listed(name for name, _ in denials)}.",
         )
     elif missing:
-        partition = {"cn": "aws-cn", "us-gov": "aws-us-gov"}.get(case.asker.region.rsplit("-", 2)[0], "aws")
+        partition = _PARTITIONS.get(case.asker.region.rsplit("-", 2)[0], "aws")
         policy = f"arn:{partition}:iam::aws:policy/service-role/AmazonEC2ContainerServiceforEC2Role"
         yield _role_fault(
             "their role lacks the ECS agent's permissions",
