@@ -398,6 +398,8 @@ Resources:
           Properties:
             Schedule: rate(6 hours)
             Input: '{"refresh": true}'
+            DeadLetterConfig:
+              Arn: !GetAtt DeadLetterQueue.Arn
         QueueBlocked:
           Type: EventBridgeRule
           Properties:
@@ -615,6 +617,7 @@ Resources:
                   # SAM names these rules after their function and event.
                   - !GetAtt OnStateChangeFunctionStateChange.Arn
                   - !GetAtt WatchdogFunctionEveryMinute.Arn
+                  - !GetAtt WatchdogFunctionRenewFacts.Arn
                   - !GetAtt WatchdogFunctionQueueBlocked.Arn
 
   # ------------------------------------------------------------------------------------- Alerts

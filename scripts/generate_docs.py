@@ -32,9 +32,10 @@ _REGION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTAL
 
 def openapi() -> dict[str, Any]:
     sys.path.insert(0, str(ROOT / "functions" / "api"))
-    import api_handler  # noqa: F401 (adds the routes)
+    from api_handler import add_other_routes
     from api_openapi import document
 
+    add_other_routes()
     return document()
 
 

@@ -1,42 +1,20 @@
-"""The routes for jobs."""
+"""The routes for jobs that exist."""
 
 from typing import Annotated
 
-from aws_lambda_powertools.event_handler.openapi.params import Header, Path, Query
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
 from api_http import Answer, answer, app, caller, json_body
-from gpubatch.domain.job import JobTrigger, Status
+from api_submit import IdempotencyKey, accepted
+from gpubatch.domain.job import Status
 from gpubatch.domain.record import JobRecord
 from gpubatch.services import artifacts, control, queries
-from gpubatch.services.submit import Order, dry_run, submit
-from gpubatch.services.values import whole
 from gpubatch.telemetry import logger
 from gpubatch.wiring import wired
 
 JobId = Annotated[str, Path(description="A job's id, or a unique prefix of four characters or more.")]
 Cursor = Annotated[str | None, Query(max_length=20_000, description="From the page before.")]
 Filter = Annotated[str | None, Query(max_length=256)]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="idempotency-key",
-        min_length=1,
-        max_length=255,
-        description="The same key and body, from the same caller, give the same job.",
-    ),
-]
-
-
-@app.post("/jobs", summary="Submit a job")
-def submit_job(
-    key: IdempotencyKey = None,
-    is_dry_run: Annotated[
-        bool, Query(alias="dry_run", description="Show the job, and store nothing.")
-    ] = False,
-) -> Answer:
-    backend, owner = wired(), caller()
-    order = Order(["api", owner, key or backend.runtime.token()], json_body(), JobTrigger(type="api"), owner)
-    return answer(dry_run(backend, order)) if is_dry_run else _accepted(submit(backend, order))
 
 
 @app.get("/jobs", summary="List jobs, newest first")
@@ -86,7 +64,7 @@ def cancel_job(id: JobId) -> Answer:
 @app.post("/jobs/<id>/retry", summary="Run a job again, as a new job")
 def retry_job(id: JobId, key: IdempotencyKey = None) -> Answer:
     backend = wired()
-    return _accepted(
+    return accepted(
         control.retry(backend, _job(id), json_body(optional=True), caller(), key or backend.runtime.token())
     )
 
@@ -106,7 +84,3 @@ def _job(id_or_prefix: str) -> JobRecord:
 def _shown(record: JobRecord) -> Answer:
     [job] = queries.shown(wired(), [record])
     return answer(job)
-
-
-def _accepted(record: JobRecord) -> Answer:
-    return answer(whole(wired(), record), 202, Location=f"/jobs/{record.id}")

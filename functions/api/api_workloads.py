@@ -8,7 +8,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from api_http import Answer, answer, app, caller, json_body
 from gpubatch.domain.errors import Invalid
 from gpubatch.domain.workload_rules import parse_workload
-from gpubatch.services import queries, workloads
+from gpubatch.services import workloads
 from gpubatch.wiring import wired
 
 
@@ -19,7 +19,7 @@ def list_workloads() -> Answer:
 
 @app.get("/workloads/<name>", summary="Get a workload's current revision")
 def get_workload(name: str) -> Answer:
-    return answer(queries.current_revision(wired(), name).public())
+    return answer(wired().current_revision(name).public())
 
 
 @app.put("/workloads/<name>", summary="Apply a workload")

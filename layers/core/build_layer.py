@@ -16,7 +16,10 @@ from trim_models import trim_models
 HERE = Path(__file__).resolve().parent
 LAMBDA_PYTHON = "3.13"
 
-NEVER_LOADED = ("bin", "boto3/examples", "botocore/data/*/*/examples-1.json", "pydantic/v1", "**/*.pyi")
+NEVER_USED = (
+    *("bin", "boto3/examples", "botocore/data/*/*/examples-1.json", "pydantic/v1", "**/*.pyi"),
+    "dateutil/tz/win.py",  # it loads ctypes before it finds that this is not Windows
+)
 
 
 def install_requirements(target: Path, machine: str) -> None:
@@ -79,7 +82,7 @@ def build(artifacts: Path, machine: str) -> None:
     install_requirements(target, machine)
     # With the sources: the runner's own are what a job's container is sent.
     shutil.copytree(HERE / "gpubatch", target / "gpubatch", ignore=shutil.ignore_patterns("__pycache__"))
-    for pattern in NEVER_LOADED:
+    for pattern in NEVER_USED:
         for path in list(target.glob(pattern)):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     trim_models(target / "botocore" / "data", adapters=target / "gpubatch" / "aws")

@@ -25,11 +25,17 @@ def __getattr__(name):
 """
 # In each file, the imports to put off, by how the module's name starts.
 SELDOM_USED = {
-    "botocore/docs/__init__.py": "botocore.docs",  # these two write help() for clients
-    "botocore/docs/docstring.py": "botocore.docs",
-    "dateutil/_tzdata_impl.py": "importlib.resources",
-    "pydantic/plugin/_loader.py": "importlib.metadata",  # cold_start.py turns the search for plugins off
+    "aws_lambda_powertools/logging/logger.py": ("aws_lambda_powertools.utilities",),  # for JMESPath
+    "botocore/configloader.py": ("configparser",),
+    "botocore/credentials.py": ("dateutil.parser",),
+    "botocore/docs/__init__.py": ("botocore.docs",),  # these two write help() for clients
+    "botocore/docs/docstring.py": ("botocore.docs",),
+    "botocore/tokens.py": ("dateutil.parser",),
+    "botocore/utils.py": ("dateutil.parser", "tempfile"),
+    "dateutil/_tzdata_impl.py": ("importlib.resources",),
 }
+# The layer has none, and pydantic would read every package's metadata to find that out.
+NO_PLUGINS = "def get_plugins(): return ()"
 
 
 @contextmanager
@@ -54,10 +60,12 @@ def make_lazy(package: ast.Module) -> None:
     package.body = ast.parse(LAZY_PACKAGE.format(homes=homes)).body
 
 
-def import_where_used(module: ast.Module, prefix: str) -> None:
+def import_where_used(module: ast.Module, prefixes: tuple[str, ...]) -> None:
     """Moves each such import from the top of the file into the functions that need it."""
     for line in list(module.body):
-        if isinstance(line, (ast.Import, ast.ImportFrom)) and ast.unparse(line).split()[1].startswith(prefix):
+        if isinstance(line, (ast.Import, ast.ImportFrom)) and ast.unparse(line).split()[1].startswith(
+            prefixes
+        ):
             module.body.remove(line)
             names = {alias.asname or alias.name.partition(".")[0] for alias in line.names}
             import_before_use(module.body, line, names)
@@ -83,8 +91,10 @@ def trim_imports(layer: Path) -> None:
     for package in EAGER_PACKAGES:
         with editing(layer / "aws_lambda_powertools" / package / "__init__.py") as module:
             make_lazy(module)
-    for file, prefix in SELDOM_USED.items():
+    for file, prefixes in SELDOM_USED.items():
         with editing(layer / file) as module:
-            import_where_used(module, prefix)
+            import_where_used(module, prefixes)
+    with editing(layer / "pydantic" / "plugin" / "_loader.py") as module:
+        module.body = ast.parse(NO_PLUGINS).body
     with editing(layer / "pydantic_core" / "core_schema.py") as module:
         empty_typed_dicts(module)

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -43,6 +42,8 @@ class SystemRuntime:
         listed = list(items)
         if len(listed) <= 1:
             return [work(item) for item in listed]
+        from concurrent.futures import ThreadPoolExecutor  # most cold starts have one thing to do
+
         with ThreadPoolExecutor(THREADS) as threads:
             return list(threads.map(work, listed))
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import Field
+
 from gpubatch.domain.model import Value
 
 MAIN_CONTAINER = "main"
@@ -40,7 +42,8 @@ class BatchJob(Value):
     status_reason: str | None = None
     created_at: float | None = None
     attempts: list[BatchAttempt] = []  # those that have ended
-    current: BatchAttempt = BatchAttempt()  # the job's own fields: the attempt under way, or the last
+    # The job's own fields: the attempt under way, or the last.
+    current: BatchAttempt = Field(default_factory=BatchAttempt)
 
     @property
     def last(self) -> BatchAttempt:

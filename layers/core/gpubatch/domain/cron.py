@@ -1,6 +1,5 @@
 """Schedules: Unix cron or AWS's own forms in, an EventBridge Scheduler expression out, and when it fires."""
 
-import calendar
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
@@ -186,7 +185,7 @@ def _dates(fields: _Fields, first: date) -> Iterator[date]:
     days_in = weekday_rule(fields.weekday) if fields.day == "?" else day_rule(fields.day)
     for year, month in product(sorted(YEAR.values(fields.year)), sorted(MONTH.values(fields.month))):
         if (year, month) >= (first.year, first.month):
-            whole = [date(year, month, day + 1) for day in range(calendar.monthrange(year, month)[1])]
+            whole = [day for n in range(31) if (day := date(year, month, 1) + timedelta(n)).month == month]
             yield from (day for day in days_in(whole) if day >= first)
 
 

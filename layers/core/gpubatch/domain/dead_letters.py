@@ -61,6 +61,8 @@ def read_dead_letter(message_id: str, at: datetime, body: str, attributes: Mappi
             )
         case {"detail-type": "Batch Job Queue Blocked" | "Scheduled Event" as about}:
             kind = "watchdog"
+        case {"refresh": True}:
+            kind, about = "watchdog", "Renewing prices and quotas"
         case _:
             kind, about = "unknown", body[:80]
     return DeadLetter(id=message_id, at=at, kind=kind, about=about, error=error, event=event)

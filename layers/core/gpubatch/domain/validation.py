@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -60,6 +59,8 @@ def dotted(*parts: object) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name."""
+    from difflib import get_close_matches  # only a mistake pays for the import
+
     names = sorted(known)
     if close := get_close_matches(name[:100].lower(), names, n=1):
         return f"; did you mean {close[0]}?"

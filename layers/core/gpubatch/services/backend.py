@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpubatch.domain.errors import CallFailed, NotFound
 from gpubatch.domain.record import JobRecord
 from gpubatch.domain.stack import Stack
-from gpubatch.domain.workload import Revision
+from gpubatch.domain.workload import Revision, is_name
 from gpubatch.services import ports
 from gpubatch.services.placer import Placer
 
@@ -61,6 +61,13 @@ class Backend:
         if record is None:
             raise NotFound(f"There is no job {job_id}.")
         return record
+
+    def current_revision(self, name: str) -> Revision:
+        revision = self.workloads.current(name) if is_name(name) else None
+        if revision is None:
+            listing = self.stack.command("workloads")
+            raise NotFound(f"There is no workload named {name[:100]}. To see those that there are: {listing}")
+        return revision
 
     def revision_of(self, record: JobRecord) -> Revision:
         """The one that the job was accepted with."""

@@ -13,7 +13,6 @@ from gpubatch.domain.validation import parse
 from gpubatch.domain.workload import Revision
 from gpubatch.services.advance import advance, wake_followers
 from gpubatch.services.backend import Backend
-from gpubatch.services.queries import current_revision
 from gpubatch.services.submit import Order, submit
 from gpubatch.services.values import params_of
 
@@ -35,7 +34,7 @@ def retry(backend: Backend, old: JobRecord, changes: Any, owner: str, key: str) 
     parse(ResourceChanges, changes)
     if not old.status.ended:
         raise Conflict(f"Job {old.id} is still {old.status}. Wait for it to end, or cancel it, then retry.")
-    current = current_revision(backend, old.workload)
+    current = backend.current_revision(old.workload)
     order = Order(
         key=["retry", owner, old.id, key],
         body={**_request_again(backend, old), **changes},

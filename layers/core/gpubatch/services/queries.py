@@ -12,21 +12,12 @@ from gpubatch.domain.money import Budget, Costs, Spend, month_of, sum_up
 from gpubatch.domain.record import JobRecord, Watch, sort_key
 from gpubatch.domain.request import GROUP_PATTERN
 from gpubatch.domain.waits import wait_key
-from gpubatch.domain.workload import Revision, is_name
 from gpubatch.services.backend import Backend
 from gpubatch.services.values import whole
 
 MAX_PAGE_BYTES = 2 * 1024 * 1024  # Lambda's 6 MB must hold it, escaped once more
 MAX_INDEX_READS = 10
 MOST_KEYS = 100  # that one BatchGetItem takes
-
-
-def current_revision(backend: Backend, name: str) -> Revision:
-    revision = backend.workloads.current(name) if is_name(name) else None
-    if revision is None:
-        listing = backend.stack.command("workloads")
-        raise NotFound(f"There is no workload named {name[:100]}. To see those that there are: {listing}")
-    return revision
 
 
 def find(backend: Backend, id_or_prefix: str) -> JobRecord:

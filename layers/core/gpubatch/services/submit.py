@@ -16,7 +16,6 @@ from gpubatch.domain.workload import Revision
 from gpubatch.services.admit import BURST_SECONDS, needs_admission
 from gpubatch.services.advance import advance
 from gpubatch.services.backend import Backend
-from gpubatch.services.queries import current_revision
 from gpubatch.services.values import set_aside
 
 NOT_ACCEPTABLE = (Invalid, Refused, NotFound, Conflict)
@@ -78,7 +77,7 @@ def dry_run(backend: Backend, order: Order) -> PlannedJob:
 
 
 def _accept(backend: Backend, order: Order, *, dry: bool = False) -> tuple[JobRecord, Choice]:
-    revision = order.revision or current_revision(backend, name_in(order.body))
+    revision = order.revision or backend.current_revision(name_in(order.body))
     workload = revision.workload
     request, params = parse_request(order.body, backend.stack, workload)
     if request.revision not in (None, revision.number):

@@ -1,0 +1,38 @@
+"""The route that starts a job."""
+
+from typing import Annotated
+
+from aws_lambda_powertools.event_handler.openapi.params import Header, Query
+
+from api_http import Answer, answer, app, caller, json_body
+from gpubatch.domain.job import JobTrigger
+from gpubatch.domain.record import JobRecord
+from gpubatch.services.submit import Order, dry_run, submit
+from gpubatch.services.values import whole
+from gpubatch.wiring import wired
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="idempotency-key",
+        min_length=1,
+        max_length=255,
+        description="The same key and body, from the same caller, give the same job.",
+    ),
+]
+
+
+@app.post("/jobs", summary="Submit a job")
+def submit_job(
+    key: IdempotencyKey = None,
+    is_dry_run: Annotated[
+        bool, Query(alias="dry_run", description="Show the job, and store nothing.")
+    ] = False,
+) -> Answer:
+    backend, owner = wired(), caller()
+    order = Order(["api", owner, key or backend.runtime.token()], json_body(), JobTrigger(type="api"), owner)
+    return answer(dry_run(backend, order)) if is_dry_run else accepted(submit(backend, order))
+
+
+def accepted(record: JobRecord) -> Answer:
+    return answer(whole(wired(), record), 202, Location=f"/jobs/{record.id}")
