@@ -11,7 +11,9 @@ from benchmarks.functions import Functions
 from gpubatch.aws.clients import Aws
 from gpubatch.aws.dynamodb import Table
 from gpubatch.aws.signing import SignedApi
+from gpubatch.aws.tls import read_roots_ahead
 from gpubatch.domain.errors import CallFailed
+from tests.support.stack import wait_for
 
 
 @pytest.fixture
@@ -42,6 +44,16 @@ def test_clients_share_the_root_certificates_once_read(endpoint):
     Table(aws, "jobs").get("a", "b")
 
     assert context_of(aws.client("batch")).cert_store_stats()["x509"] > 1
+
+
+def test_roots_that_are_read_ahead_serve_only_the_clients_that_trust_them(endpoint, monkeypatch):
+    read_roots_ahead()
+    trusting = context_of(Aws().client("batch"))
+    wait_for(lambda: trusting.cert_store_stats()["x509"] > 1)
+    monkeypatch.delenv("AWS_CA_BUNDLE")
+
+    with pytest.raises(SSLError, match="CERTIFICATE_VERIFY_FAILED"):
+        Aws().client("batch", patience="once").describe_jobs(jobs=["a"])
 
 
 def test_a_client_that_shares_its_context_still_refuses_an_unknown_certificate(endpoint, monkeypatch):

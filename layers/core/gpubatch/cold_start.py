@@ -1,8 +1,10 @@
-"""Each handler imports this first, for its effect on the imports that follow.
-
-Starting makes many objects and next to no garbage, and the collector would go through them again and again.
-"""
+"""Each handler imports this first, for its effect on the imports that follow."""
 
 import gc
 
+# Starting makes many objects and next to no garbage, and the collector would go through them again and again.
 gc.set_threshold(200_000)
+
+from gpubatch.aws.tls import read_roots_ahead  # noqa: E402
+
+read_roots_ahead()

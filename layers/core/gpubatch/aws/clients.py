@@ -11,7 +11,7 @@ import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from gpubatch.aws.tls import SharedContext
+from gpubatch.aws.tls import share_context
 from gpubatch.domain.errors import CallFailed
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ class Aws:
             self._session.set_config_variable("region", region)
         self._clients: dict[tuple[str, str | None, Patience, bool], Any] = {}
         self._lock = threading.Lock()  # clients are thread-safe; making them is not
-        self._tls = SharedContext()
 
     @property
     def region(self) -> str | None:
@@ -68,7 +67,7 @@ class Aws:
                     s3={"addressing_style": "virtual"} if links else None,
                 )
                 self._clients[key] = self._session.create_client(service, region_name=region, config=config)
-                self._tls.give_to(self._clients[key])
+                share_context(self._clients[key])
             return self._clients[key]
 
 
