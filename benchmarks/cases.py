@@ -86,7 +86,7 @@ BARE = Case("bare", "SubmitJob and PutItem", post, "dynamodb:PutItem")
 POST = Case("api", "`POST /jobs`", post, "s3:PUT")
 CASES = [
     POST,
-    Case("api", "`POST /jobs`, with Spot prices to read again", post, "ec2:POST", hours_idle=48),
+    Case("api", "`POST /jobs`, when Spot prices could not be renewed", post, "ec2:POST", hours_idle=48),
     Case("on_upload", "one upload", _upload, "s3:PUT"),
     Case("on_schedule", "one schedule", _schedule, "s3:PUT"),
     Case("on_state_change", "a job starts", _change(8, 5), "dynamodb:PutItem"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import json
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from trim_models import trim_models
 
 HERE = Path(__file__).resolve().parent
 LAMBDA_PYTHON = "3.13"
+CACHE_TAG = "cpython-" + LAMBDA_PYTHON.replace(".", "")
+PYC_HEADER_BYTES = 16
 
 NEVER_USED = (
     *("bin", "boto3/examples", "botocore/data/*/*/examples-1.json", "pydantic/v1", "**/*.pyi"),
@@ -57,9 +60,8 @@ def interpreters() -> Iterator[str]:
 
 def find_lambda_python() -> str | None:
     """Each candidate is asked: pyenv has a `python3.13` on the path even where it won't run."""
-    wanted = "cpython-" + LAMBDA_PYTHON.replace(".", "")
     ask = "import sys; print(sys.implementation.cache_tag)"
-    return next((python for python in interpreters() if output_of(python, "-c", ask) == wanted), None)
+    return next((python for python in interpreters() if output_of(python, "-c", ask) == CACHE_TAG), None)
 
 
 def compile_bytecode(target: Path) -> None:
@@ -77,6 +79,19 @@ def compile_bytecode(target: Path) -> None:
     subprocess.run([python, "-I", "-m", "compileall", *options, str(target)], check=True)
 
 
+def pack_bytecode(target: Path, tag: str) -> None:
+    """Copies it into the one file that gpubatch/packed.py reads."""
+    modules, code = {}, bytearray()
+    for compiled in sorted(target.rglob(f"*.{tag}.pyc")):
+        source = compiled.parent.with_name(compiled.name.replace(f"{tag}.pyc", "py")).relative_to(target)
+        name = ".".join(source.with_suffix("").parts).removesuffix(".__init__")
+        content = compiled.read_bytes()[PYC_HEADER_BYTES:]
+        modules[name] = [source.as_posix(), len(code), len(content)]
+        code += content
+    if modules:
+        (target / f"{tag}.pack").write_bytes(json.dumps(modules).encode() + b"\n" + code)
+
+
 def build(artifacts: Path, machine: str) -> None:
     target = artifacts / "python"
     install_requirements(target, machine)
@@ -88,6 +103,7 @@ def build(artifacts: Path, machine: str) -> None:
     trim_models(target / "botocore" / "data", adapters=target / "gpubatch" / "aws")
     trim_imports(target)
     compile_bytecode(target)
+    pack_bytecode(target, CACHE_TAG)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.utils import parse_timestamp
 
 from gpubatch.aws.tls import share_context
 from gpubatch.domain.errors import CallFailed
@@ -35,6 +37,7 @@ class Aws:
         self._session = botocore.session.Session(profile=profile)
         if region:
             self._session.set_config_variable("region", region)
+        self._session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=read_time)
         self._clients: dict[tuple[str, str | None, Patience, bool], Any] = {}
         self._lock = threading.Lock()  # clients are thread-safe; making them is not
 
@@ -69,6 +72,14 @@ class Aws:
                 self._clients[key] = self._session.create_client(service, region_name=region, config=config)
                 share_context(self._clients[key])
             return self._clients[key]
+
+
+def read_time(value: Any) -> datetime:
+    """botocore gives all text to dateutil, which takes longer over a list of Spot prices than all else does."""
+    if isinstance(value, str) and value.endswith("Z"):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    return parse_timestamp(value)
 
 
 @contextmanager
