@@ -28,14 +28,16 @@ NEVER_USED = (
 def install_requirements(target: Path, machine: str) -> None:
     common = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version", LAMBDA_PYTHON]
     common += ["--target", str(target), "--requirement", str(HERE / "requirements.txt")]
-    platforms = [f"--platform=manylinux2014_{machine}", f"--platform=manylinux_2_28_{machine}"]
+    # pip holds a package's Requires-Python to its own Python, whatever --python-version says. macOS comes with 3.9.
+    for_pip = ["--no-compile", "--ignore-requires-python"]
+    for_pip += [f"--platform=manylinux2014_{machine}", f"--platform=manylinux_2_28_{machine}"]
     # An environment that uv or pipx made has no pip of its own.
     if importlib.util.find_spec("pip"):
-        command = [sys.executable, "-m", "pip", "install", "--no-compile", *platforms]
+        command = [sys.executable, "-m", "pip", "install", *for_pip]
     elif shutil.which("uv"):
         command = ["uv", "pip", "install", f"--python-platform={machine}-manylinux_2_28"]
     elif shutil.which("pip3"):
-        command = ["pip3", "install", "--no-compile", *platforms]
+        command = ["pip3", "install", *for_pip]
     else:
         sys.exit("Building the layer needs pip or uv, and neither was found.")
     if subprocess.run([*command, *common]).returncode:

@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from botocore.utils import parse_timestamp
@@ -23,7 +24,9 @@ def test_every_function_does_its_work_on_lambdas_python_from_the_packed_layer(tm
     python = build_layer.find_lambda_python()
     if python is None or sys.platform != "linux":
         pytest.skip("it needs Linux and Lambda's Python")
-    build_layer.build(tmp_path, platform.machine())
+    oldest = Path(build_layer.output_of("pyenv", "root")).glob("versions/3.9.*/bin/python")
+    builder = [next(oldest, sys.executable), build_layer.__file__, tmp_path, "--machine", platform.machine()]
+    subprocess.run(builder, check=True)
     layer = tmp_path / "python"
     (layer / "gpubatch/wiring.py").unlink()  # so only the pack has it
 
