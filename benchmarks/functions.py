@@ -50,6 +50,6 @@ class Functions:
                 troubled = any(json.loads(entry).get("level") in ("WARNING", "ERROR") for entry in log)
                 if troubled or case.proof not in calls or "Not checked" in line:
                     break
-                return measured | {"calls": list(calls), "log_bytes": len("".join(log))}
+                return measured | {"calls": list(calls), "log": "".join(log)}
             log.append(line)
         raise RuntimeError(f"{case.function} did not do its work ({case.work}): {calls}\n{''.join(log)}")

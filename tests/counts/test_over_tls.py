@@ -5,7 +5,7 @@ import ssl
 import pytest
 from botocore.exceptions import SSLError
 
-from benchmarks.cases import POST, PresentWorld
+from benchmarks.cases import POST, Case, PresentWorld
 from benchmarks.endpoint import Endpoint
 from benchmarks.functions import Functions
 from gpubatch.aws.clients import Aws
@@ -37,6 +37,23 @@ def test_a_post_makes_six_calls_cold_and_five_warm(endpoint, tmp_path):
     assert cold["calls"] == ["dynamodb:GetItem", "dynamodb:GetItem", *launch]
     assert warm["calls"] == ["dynamodb:GetItem", *launch]
     assert warm["answer"]["statusCode"] == 202
+
+
+def test_a_post_after_days_of_rest_reads_no_price_once_the_watchdog_has_renewed_them(endpoint, tmp_path):
+    endpoint.world, functions = PresentWorld(hours_ago=72), Functions(endpoint, tmp_path)
+    with functions.process(Case("watchdog", "renewal", lambda _: {"refresh": True}, "ec2:POST")) as renew:
+        renew()
+
+    with functions.process(POST) as post:
+        assert len(post()["calls"]) == 6
+
+
+@pytest.mark.parametrize("disabled", ["false", "true"])
+def test_a_job_is_counted_in_a_metric_unless_metrics_are_off(endpoint, tmp_path, disabled):
+    endpoint.env["POWERTOOLS_METRICS_DISABLED"] = disabled
+
+    with Functions(endpoint, tmp_path).process(POST) as post:
+        assert ("JobsRecorded" in post()["log"]) == (disabled == "false")
 
 
 def test_clients_share_the_root_certificates_once_read(endpoint):

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from gpubatch.domain.notes import Note
 from gpubatch.domain.record import Watch
 from gpubatch.domain.report import parse_report
+from gpubatch.domain.waits import Explanation
 from tests.formats.capture import BUCKET, ROOT
 from tests.support.jobs import cause, ended, outputs, succeeded
 from tests.support.stack import running_locally
@@ -52,7 +53,7 @@ def test_there_is_a_sample_of_every_kind_of_item_and_file():
     table, bucket = sample(RELEASES[-1], "table"), sample(RELEASES[-1], "bucket")
 
     assert {item["pk"]["S"].partition("#")[0] for item in table} >= {
-        *("JOB", "WORKLOADS", "REVISION", "SLOTS", "BUDGET", "SPEND", "NOTES", "FACTS")
+        *("JOB", "WORKLOADS", "REVISION", "SLOTS", "BUDGET", "SPEND", "NOTES", "FACTS", "WAITS")
     }
     assert all("format" in item for item in table)
     assert {key.split("/")[key.startswith("system/")] for key in bucket} == {
@@ -105,12 +106,14 @@ def test_old_reports_notes_and_watches_are_read_whole(release):
     reports = [text for key, text in sample(release, "bucket").items() if key.startswith("reports/")]
     table = sample(release, "table")
     notes = [item["body"]["S"] for item in table if item["pk"]["S"] == "NOTES"]
+    waits = [item["body"]["S"] for item in table if item["pk"]["S"] == "WAITS"]
     watches = [item["watch"]["S"] for item in table if "watch" in item]
 
     for texts, read in [
         (reports, parse_report),
         (notes, TypeAdapter(Note).validate_json),
         (watches, Watch.model_validate_json),
+        *([(waits, Explanation.model_validate_json)] if waits else []),
     ]:
         assert texts
         for text in texts:

@@ -18,6 +18,7 @@ EVERYTHING = {
     "DataBuckets": ",".join(DATA_BUCKETS),
     "DomainName": "jobs.example.com",
     "EnableDashboard": "true",
+    "EnableMetrics": "false",
     "HostedZoneId": "Z0123456789",
     "ImageId": "ami-0123456789abcdef0",
     "JobRoles": ",".join(JOB_ROLES),

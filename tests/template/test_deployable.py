@@ -135,6 +135,12 @@ def test_every_rule_may_write_to_its_queue_and_to_the_dead_letters(either):
         assert (f"{name}.Arn" in writers("UploadQueuePolicy")) == (target["Arn"] == "UploadQueue.Arn")
 
 
+def test_metrics_are_on_unless_turned_off(plain, full):
+    variables = [stack["ApiFunction"]["Environment"]["Variables"] for stack in (plain, full)]
+
+    assert [one["POWERTOOLS_METRICS_DISABLED"] for one in variables] == ["false", "true"]
+
+
 def test_the_dashboard_is_json(full):
     widgets = json.loads(full["Dashboard"]["DashboardBody"])["widgets"]
 

@@ -36,12 +36,9 @@ def note_blocked(backend: Backend, job: BatchJob) -> None:
 
 
 def watch_over(backend: Backend, diagnoser: Callable[[], Diagnoser], deadline: float) -> None:
-    """With nothing to do, it makes two calls, or three with a budget."""
+    """With no live job, it makes two calls, or three with a budget."""
     live, notes, this_round = backend.jobs.live(), backend.notes.all(), _Round(backend, diagnoser, deadline)
-    if all(map(_only_runs, live)) and not reminders.anything_due(backend, notes):
-        # As an event would do it, so it needs no lease.
-        this_round.repair(this_round.ask_batch(live))
-    else:
+    if not this_round.all_just_run(live) or reminders.anything_due(backend, notes):
         with _watch(backend) as is_ours:
             if is_ours:
                 this_round.run(live)
@@ -69,10 +66,16 @@ class _Round:
     faults: list[Exception] = field(default_factory=list)
     next_launch_at: float = 0
 
+    def all_just_run(self, live: list[Watch]) -> bool:
+        """As their records say. So it is in most of a job's minutes, and then there is no lease to pay for."""
+        if any(watch.status is not Status.RUNNING or watch.due_at is not None for watch in live):
+            return False
+        return not any(chores.is_behind(*one) for one in self._ask_batch(live))
+
     def run(self, live: list[Watch]) -> None:
         backend = self.backend
         notes = backend.notes.all()  # again: until the lease was ours, another round may have changed them
-        seen = self.ask_batch(live)
+        seen = self._ask_batch(live)
 
         # Alerts come first: a long list of chores must not delay them.
         waits = stuck.find_waits(live, {job.id: job for _, job in seen if job})
@@ -82,14 +85,16 @@ class _Round:
         self._guarded(lambda _: reminders.warn_of_budget(backend, notes), None)
         self._each(partial(reminders.act_on, backend), reminders.ripe(backend, notes, live))
 
-        self.repair(seen)
+        self._each(
+            lambda pair: chores.repair(backend, *pair), [one for one in seen if chores.is_behind(*one)]
+        )
         self._each(partial(stuck.remember, backend), found)  # after the repairs, so that it covers those jobs
         self._each(
             lambda pair: chores.leave_spot(backend, *pair), [one for one in seen if one[0].can_fall_back]
         )
         self._tend(live)
 
-    def ask_batch(self, live: list[Watch]) -> list[Seen]:
+    def _ask_batch(self, live: list[Watch]) -> list[Seen]:
         """Jobs that could not be asked about are left out."""
 
         def describe(few: Sequence[Watch]) -> list[Seen]:
@@ -100,11 +105,6 @@ class _Round:
 
         bound = [watch for watch in live if watch.batch_job_id and not watch.status.ended]
         return [one for page in self._each(describe, chunks(bound)) for one in page or []]
-
-    def repair(self, seen: list[Seen]) -> None:
-        self._each(
-            lambda pair: chores.repair(self.backend, *pair), [one for one in seen if chores.is_behind(*one)]
-        )
 
     def _tend(self, live: list[Watch]) -> None:
         tend, now = partial(chores.tend, self.backend), self.backend.now()
@@ -141,10 +141,6 @@ class _Round:
             if not (isinstance(error, CallFailed) and error.passing):
                 self.faults.append(error)
             return None
-
-
-def _only_runs(watch: Watch) -> bool:
-    return watch.status is Status.RUNNING and watch.due_at is None
 
 
 def _waits_only_for(watch: Watch, job_ids: set[str]) -> bool:
