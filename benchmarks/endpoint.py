@@ -130,6 +130,8 @@ class Endpoint(ThreadingHTTPServer):
                     return 200, b""
                 case "ec2:POST" if b"DescribeSpotPriceHistory" in body:
                     return 200, _spot_prices()
+                case "servicequotas:GetServiceQuota":
+                    return 200, {"Quota": {**json.loads(body), "Value": 1000}}
                 case "logs:GetLogEvents":
                     return 200, {"events": [{"timestamp": n, "message": f"step {n}"} for n in range(200)]}
                 case "events:PutEvents":

@@ -9,6 +9,7 @@ from api_submit import IdempotencyKey, accepted
 from gpubatch.domain.job import Status
 from gpubatch.domain.record import JobRecord
 from gpubatch.services import artifacts, control, queries
+from gpubatch.services.values import shown
 from gpubatch.telemetry import logger
 from gpubatch.wiring import wired
 
@@ -82,5 +83,5 @@ def _job(id_or_prefix: str) -> JobRecord:
 
 
 def _shown(record: JobRecord) -> Answer:
-    [job] = queries.shown(wired(), [record])
+    [job] = shown(wired(), [record])
     return answer(job)

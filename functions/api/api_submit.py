@@ -5,10 +5,10 @@ from typing import Annotated
 from aws_lambda_powertools.event_handler.openapi.params import Header, Query
 
 from api_http import Answer, answer, app, caller, json_body
-from gpubatch.domain.job import JobTrigger
+from gpubatch.domain.job import JobTrigger, Status
 from gpubatch.domain.record import JobRecord
 from gpubatch.services.submit import Order, dry_run, submit
-from gpubatch.services.values import whole
+from gpubatch.services.values import shown, whole
 from gpubatch.wiring import wired
 
 IdempotencyKey = Annotated[
@@ -35,4 +35,6 @@ def submit_job(
 
 
 def accepted(record: JobRecord) -> Answer:
-    return answer(whole(wired(), record), 202, Location=f"/jobs/{record.id}")
+    # A job that is new to Batch has no wait to explain, which saves a call. A repeated request may find one.
+    job = whole(wired(), record) if record.status is Status.SUBMITTED else shown(wired(), [record])[0]
+    return answer(job, 202, Location=f"/jobs/{record.id}")

@@ -13,7 +13,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from gpubatch.domain.batch_job import parse_batch_job
 from gpubatch.services.watchdog import note_blocked, watch_over
-from gpubatch.telemetry import instrumented
+from gpubatch.telemetry import instrumented, logger
 from gpubatch.wiring import diagnoser, wired
 
 WIND_DOWN_SECONDS = 8  # for the calls that are under way at the deadline
@@ -23,7 +23,8 @@ WIND_DOWN_SECONDS = 8  # for the calls that are under way at the deadline
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
     backend = wired()
     if event.get("refresh"):
-        backend.placer.renew()
+        for failure in backend.placer.renew():
+            logger.warning(failure)
         return
     if event.get("detail-type") == "Batch Job Queue Blocked":
         note_blocked(backend, parse_batch_job(event["detail"]))

@@ -62,7 +62,8 @@ def test_a_shortage_gives_its_cause_on_the_job_in_the_alert_and_in_doctor(local_
     with local_service(scenario=cause) as service:
         apply(service, "train", market=market)
 
-        job = diagnosed(service, submit(service, "train"), cause)
+        job = diagnosed(service, submit(service, "train", key="once"), cause)
+        assert submit(service, "train", key="once")["diagnosis"]["cause"] == cause
         [alert] = wait_for(lambda: alerts_about(service, cause))
         doctor = with_only_the_doctors_policy(service).cli(
             "doctor", "--batch-job", job["batch_job_id"], "--json"

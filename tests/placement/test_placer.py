@@ -116,6 +116,18 @@ def test_facts_that_are_renewed_on_schedule_never_keep_a_job_waiting_and_are_not
     assert [renewals.count(check) for check in ("spot prices", "on-demand prices", "zones")] == [400, 8, 2]
 
 
+def test_a_renewal_that_fails_says_so_and_keeps_what_is_still_good(world):
+    world.placer().renew()
+    world.time += 7 * DAY - RENEW_EVERY_SECONDS
+    world.account.deny(G_SPOT.code)
+
+    [failure] = world.placer().renew()
+
+    assert G_SPOT.name in failure
+    assert world.calls_in(world.placer()) == ["load"]
+    assert world.placer().place(T4).not_checked == []
+
+
 def test_a_job_is_accepted_the_moment_that_its_quota_is_raised(world):
     world.account.change(quotas=quotas(0))
     placer = world.placer()

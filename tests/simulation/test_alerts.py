@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpubatch.domain.causes import Cause
+from gpubatch.domain.causes import Cause, Diagnosis
 from gpubatch.services.queries import list_jobs
 from gpubatch.services.stuck import EPISODE_GRACE_SECONDS, MAX_DIAGNOSES
 from tests.support.fakes import Attempt, Fault, World
@@ -46,6 +46,27 @@ def test_looks_that_fail_neither_delay_the_alert_nor_replace_a_known_cause(world
     assert subjects(world) == [STUCK]
     assert world.outbox.alerts[0].at <= job.created_at.timestamp() + 300 + 120
     assert world.shown(job).diagnosis.cause is Cause.NO_CAPACITY
+
+
+def test_a_look_that_fails_in_a_round_that_cannot_recall_the_cause_does_not_replace_it(world):
+    job = world.submit()
+    world.run(270)
+    world.network.fail_next("dynamodb:BatchGetItem", Fault.THROTTLED)
+    world.network.fail_next("diagnosis", Fault.THROTTLED)
+    world.run(900)
+
+    assert (subjects(world), world.shown(job).diagnosis.cause) == ([STUCK], Cause.NO_CAPACITY)
+
+
+def test_a_look_that_fails_does_not_replace_a_cause_that_an_older_release_put_in_the_record(world):
+    job = world.submit()
+    world.run(270, watchdog=False)
+    why = Diagnosis(cause=Cause.NO_CAPACITY, summary="No host can be had.")
+    world.backend().change(world.record(job), lambda record: record.but(diagnosis=why))
+    world.network.fail_next("diagnosis", Fault.THROTTLED)
+    world.run(900)
+
+    assert subjects(world) == [STUCK]
 
 
 def test_a_look_that_fails_makes_no_second_alert_when_the_cause_was_never_stored(world):

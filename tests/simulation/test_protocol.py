@@ -3,7 +3,7 @@
 import pytest
 
 from gpubatch.domain.causes import Cause
-from gpubatch.domain.errors import Invalid
+from gpubatch.domain.errors import Conflict, Invalid
 from gpubatch.domain.lifecycle import STRAY_REASON
 from gpubatch.domain.record import LEASE_SECONDS
 from gpubatch.services.reminders import INDEXED_WITHIN_SECONDS
@@ -185,6 +185,14 @@ def test_a_misspelt_field_refuses_the_retry_too_and_its_value_is_not_stored(worl
     with pytest.raises(Invalid, match="gpus"):
         world.retry(rejected)
     assert "hf_secret" not in world.record(rejected).model_dump_json()
+
+
+@pytest.mark.parametrize("text", ["a\0b", "x" * 270_000], ids=["malformed", "too large"])
+def test_a_rejected_request_that_could_not_be_kept_is_not_retried_as_another(world, text):
+    rejected = start_for_rule(world.backend(), {"workload": "train", "params": {"n": text}}, "invocation")
+
+    with pytest.raises(Conflict, match="Submit it again"):
+        world.retry(rejected)
 
 
 def test_a_launch_reads_large_params_once(world):

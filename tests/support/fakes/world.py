@@ -16,7 +16,7 @@ from gpubatch.domain.job import JobTrigger
 from gpubatch.domain.stack import Stack
 from gpubatch.domain.triggers import Upload
 from gpubatch.domain.workload_rules import parse_workload
-from gpubatch.services import control, queries, workloads
+from gpubatch.services import control, values, workloads
 from gpubatch.services.backend import Backend
 from gpubatch.services.observe import record_state_change
 from gpubatch.services.placer import Placer
@@ -94,7 +94,7 @@ class World:
 
     def shown(self, job):
         """As `GET /jobs/{id}` gives it."""
-        return queries.shown(self.backend(), [self.record(job)])[0]
+        return values.shown(self.backend(), [self.record(job)])[0]
 
     def apply(self, name="train", **fields):
         raw = {"name": name, "image": "python:3.13", "command": ["python", "train.py"], **fields}

@@ -72,7 +72,9 @@ class JobRecord(Job):
     version: int = 0  # every write adds one, on condition that nobody else did
     request_hash: str
     terms: Terms | None = None  # None if REJECTED
-    rejected_request: dict[str, Any] = {}  # what else it asked for, beside `params`
+    rejected_request: (
+        dict[str, Any] | None
+    ) = {}  # what it asked for beside `params`; None if it can't be kept
     notify: list[str] | None = None
     params_key: str | None = None  # where `params` is, if too large to carry through every write
     result_key: str | None = None
@@ -122,11 +124,12 @@ class JobRecord(Job):
         try:
             check_plain_json(body)
         except Invalid:
-            return self
-        fields = body if isinstance(body, dict) and json_bytes(body) <= MAX_BODY_BYTES else {}
-        params, source = fields.get("params"), fields.get("input")
+            return self.but(rejected_request=None)
+        if not isinstance(body, dict) or json_bytes(body) > MAX_BODY_BYTES:
+            return self.but(rejected_request=None)
+        params, source = body.get("params"), body.get("input")
         # The name of an unknown field is enough to refuse a retry. Its value could be anything, a secret too.
-        others = {name: value if name in JobRequest.model_fields else None for name, value in fields.items()}
+        others = {name: value if name in JobRequest.model_fields else None for name, value in body.items()}
         return self.but(
             params=others.pop("params") if isinstance(params, dict) else {},
             rejected_request=others,

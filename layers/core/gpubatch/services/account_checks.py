@@ -86,15 +86,22 @@ class AccountChecks:
 
     def refresh(self, max_ages: Mapping[str, float]) -> set[str]:
         """Makes each check that has no reading younger than its limit, and returns those."""
-        if self._due(max_ages) and self._cache:
-            self._load(self._cache)
-        due = self._due(max_ages)
+        due = self._due_for_all(max_ages)
         if due:
             self._read(due)
-            if self._cache:
-                with suppress(CallFailed):
-                    self._cache.save_facts(_Stored(key=self._key, readings=self._readings).model_dump_json())
+            self._save()
         return due
+
+    def renew(self, max_ages: Mapping[str, float]) -> list[str]:
+        """As `refresh`, for readings that are good for a while yet: one that fails stays. Returns the failures."""
+        due, earlier = self._due_for_all(max_ages), dict(self._readings)
+        if not due:
+            return []
+        self._read(due)
+        failures = {check: failure for check in sorted(due) if (failure := self._readings[check].failure)}
+        self._readings |= {check: earlier[check] for check in failures if check in earlier}
+        self._save()
+        return list(failures.values())
 
     def facts(self, checks: Iterable[str]) -> AccountFacts:
         return self._facts({check: self._readings[check] for check in sorted(checks)})
@@ -109,6 +116,12 @@ class AccountChecks:
                 "not_checked": [reading.failure for reading in readings.values() if reading.failure],
             }
         )
+
+    def _due_for_all(self, max_ages: Mapping[str, float]) -> set[str]:
+        """Those that no other function has made meanwhile."""
+        if self._due(max_ages) and self._cache:
+            self._load(self._cache)
+        return self._due(max_ages)
 
     def _due(self, max_ages: Mapping[str, float]) -> set[str]:
         now = self._now()
@@ -132,6 +145,11 @@ class AccountChecks:
                 for check, reading in theirs.items():
                     if check not in self._readings or reading.at > self._readings[check].at:
                         self._readings[check] = reading
+
+    def _save(self) -> None:
+        if self._cache:
+            with suppress(CallFailed):
+                self._cache.save_facts(_Stored(key=self._key, readings=self._readings).model_dump_json())
 
     def _read(self, checks: set[str]) -> None:
         from concurrent.futures import ThreadPoolExecutor, wait  # most cold starts find all in the cache

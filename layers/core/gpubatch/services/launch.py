@@ -18,6 +18,7 @@ from gpubatch.services.values import params_of
 
 
 def launch(backend: Backend, record: JobRecord, token: str) -> JobRecord:
+    # No write if `submit` took the claim, with this token, as it recorded the job.
     record = backend.change(record, lambda latest: lifecycle.claim(latest, token, backend.now()))
     if not lifecycle.holds_claim(record, token):
         return record

@@ -86,14 +86,14 @@ class Placer:
                         return choice
                 read |= news
 
-    def renew(self) -> None:
-        """Reads each fact that would lapse before the next call, so that no request has to wait for it."""
+    def renew(self) -> list[str]:
+        """Reads each fact that would lapse before the next call, so that no request has to. Returns the failures."""
         lifetimes = self._lifetimes_for(Need(gpu=GpuRequest())) | self._lifetimes_for(
             Need(gpu=GpuRequest(count=0))
         )
         ahead = RENEW_EVERY_SECONDS + _HOUR  # a schedule may be late
         with self._lock:
-            self._checks.refresh({check: lifetime - ahead for check, lifetime in lifetimes.items()})
+            return self._checks.renew({check: lifetime - ahead for check, lifetime in lifetimes.items()})
 
     def gpus(self) -> GpuListing:
         hosts = [model.instance_types[0] for model in GPU_MODELS]

@@ -2,18 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 
 from gpubatch.domain.chunks import chunks
 from gpubatch.domain.cursors import decode_cursor, encode_cursor
 from gpubatch.domain.errors import Conflict, NotFound
 from gpubatch.domain.job import GroupSummary, Job, JobPage, Status
 from gpubatch.domain.money import Budget, Costs, Spend, month_of, sum_up
-from gpubatch.domain.record import JobRecord, Watch, sort_key
+from gpubatch.domain.record import JobRecord, sort_key
 from gpubatch.domain.request import GROUP_PATTERN
-from gpubatch.domain.waits import wait_key
 from gpubatch.services.backend import Backend
-from gpubatch.services.values import whole
+from gpubatch.services.values import shown
 
 MAX_PAGE_BYTES = 2 * 1024 * 1024  # Lambda's 6 MB must hold it, escaped once more
 MAX_INDEX_READS = 10
@@ -28,19 +26,6 @@ def find(backend: Backend, id_or_prefix: str) -> JobRecord:
     if len(matches) > 1:
         raise Conflict(f"More than one job starts with {text}: {', '.join(matches)}. Give more of the id.")
     return backend.load(matches[0] if matches else text)
-
-
-def shown(backend: Backend, records: Sequence[JobRecord]) -> list[Job]:
-    """Each job whole, and if it waits in Batch, with what the watchdog last found."""
-    watches = {record.id: Watch.of(record) for record in records if not record.status.ended}
-    explanations = backend.notes.explanations(filter(None, map(wait_key, watches.values())))
-
-    def show(record: JobRecord) -> Job:
-        job, watch = whole(backend, record), watches.get(record.id)
-        why = explanations.get(wait_key(watch) or "") if watch else None
-        return job.but(diagnosis=why.diagnosis) if watch and why and why.covers(watch) else job
-
-    return backend.runtime.each(show, records)
 
 
 def list_jobs(backend: Backend, filters: dict[str, str], limit: int, cursor: str | None) -> JobPage:

@@ -101,11 +101,11 @@ def diagnose(
         return not owed, wait.cause is not None, _rotation(wait, now)
 
     due = sorted((wait for wait in waits if any(map(is_due, wait.jobs))), key=urgency)[:MAX_DIAGNOSES]
-    answers = backend.runtime.each(lambda wait: _explain(backend, diagnoser, wait), due)
+    answers = backend.runtime.each(lambda wait: _look_into(backend, diagnoser, wait), due)
     return [Found(wait, why) for wait, why in zip(due, answers, strict=True) if why]
 
 
-def _explain(backend: Backend, diagnoser: Callable[[], Diagnoser], wait: Wait) -> Diagnosis | None:
+def _look_into(backend: Backend, diagnoser: Callable[[], Diagnoser], wait: Wait) -> Diagnosis | None:
     oldest = wait.jobs[0]
     with backend.best_effort("diagnose a wait", job_id=oldest.id):
         if oldest.batch_job_id is None:
@@ -119,8 +119,11 @@ def _explain(backend: Backend, diagnoser: Callable[[], Diagnoser], wait: Wait) -
             blocked_reason=next((job.blocked_reason for job in wait.jobs if job.blocked_reason), None),
             stack=backend.stack.name,
         )
-        if why and _is_a_blink(why) and wait.known and wait.has_fault:
-            return wait.known  # what was last seen still stands
+        if why and _is_a_blink(why):
+            # The round may have failed to recall it. If this fails too, the look is left out.
+            [wait] = [wait] if wait.known else recall(backend, [wait])
+            if wait.has_fault:  # what was last seen still stands; an older release kept it in the record
+                return wait.known or backend.load(oldest.id).diagnosis
         return why
     return None
 

@@ -1,13 +1,19 @@
-"""Large params and results live in S3, so that they are not written again with every change of status."""
+"""The parts of a job that are kept outside its record.
+
+Large params and results live in S3, so that they are not written again with every change of status. The diagnosis of
+a wait in Batch is shared with the jobs that wait alike.
+"""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from gpubatch.domain.job import Job
 from gpubatch.domain.locations import SYSTEM
-from gpubatch.domain.record import JobRecord, digest
+from gpubatch.domain.record import JobRecord, Watch, digest
 from gpubatch.domain.report import MAX_REPORT_BYTES
 from gpubatch.domain.validation import compact_json
+from gpubatch.domain.waits import wait_key
 from gpubatch.services.backend import Backend
 
 MAX_INLINE_BYTES = 8 * 1024
@@ -29,9 +35,22 @@ def params_of(backend: Backend, record: JobRecord) -> dict[str, Any]:
 
 
 def whole(backend: Backend, record: JobRecord) -> Job:
-    """The job as the API shows it."""
+    """With its params and result. That is all of a job that does not wait in Batch."""
     result = _fetch(backend, record.result_key) if record.result_key else record.result
     return record.public(backend.now()).but(params=params_of(backend, record), result=result)
+
+
+def shown(backend: Backend, records: Sequence[JobRecord]) -> list[Job]:
+    """As the API gives them: whole, and with what the watchdog last found of a wait."""
+    watches = {record.id: Watch.of(record) for record in records if not record.status.ended}
+    explanations = backend.notes.explanations(filter(None, map(wait_key, watches.values())))
+
+    def show(record: JobRecord) -> Job:
+        job, watch = whole(backend, record), watches.get(record.id)
+        why = explanations.get(wait_key(watch) or "") if watch else None
+        return job.but(diagnosis=why.diagnosis) if watch and why and why.covers(watch) else job
+
+    return backend.runtime.each(show, records)
 
 
 def _fetch(backend: Backend, key: str) -> Any:

@@ -39,7 +39,7 @@ def watch_over(backend: Backend, diagnoser: Callable[[], Diagnoser], deadline: f
     """With no live job, it makes two calls, or three with a budget."""
     live, notes, this_round = backend.jobs.live(), backend.notes.all(), _Round(backend, diagnoser, deadline)
     if not this_round.all_just_run(live) or reminders.anything_due(backend, notes):
-        with _watch(backend) as is_ours:
+        with _lease(backend) as is_ours:
             if is_ours:
                 this_round.run(live)
     if faults := this_round.faults:
@@ -47,7 +47,7 @@ def watch_over(backend: Backend, diagnoser: Callable[[], Diagnoser], deadline: f
 
 
 @contextmanager
-def _watch(backend: Backend) -> Iterator[bool]:
+def _lease(backend: Backend) -> Iterator[bool]:
     """One round at a time, or two could send one alert."""
     token, now = backend.runtime.token(), backend.now()
     is_ours = backend.notes.take_watch(token, now, now + LEASE_SECONDS)
