@@ -15,6 +15,7 @@ from benchmarks.functions import Functions
 from benchmarks.report import Table, in_turns, ratio, spread, verdict
 
 CALL_SECONDS = 0.01
+BASELINE, STOCK = "bare, on the layer", "bare, on stock boto3"
 
 
 @cache
@@ -40,7 +41,7 @@ def _deployed():
 
 
 def cold_starts(rounds):
-    """Each case's runs. The bare handler's on untrimmed packages are under `stock`."""
+    """Pairs of runs: each case's, and the bare handler's just before it, since a machine's speed wanders."""
     with _deployed() as (endpoint, from_layer, from_stock):
 
         def start(functions, case):
@@ -48,36 +49,26 @@ def cold_starts(rounds):
             with functions.process(case) as invoke:
                 return invoke()
 
-        starts = {case: partial(start, from_layer, case) for case in [BARE, *CASES]}
-        return in_turns(rounds, {"stock": partial(start, from_stock, BARE), **starts})
+        def pair(functions, case):
+            return start(from_layer, BARE), start(functions, case)
+
+        pairs = {f"`{case.function}`: {case.work}": partial(pair, from_layer, case) for case in CASES}
+        return in_turns(rounds, {STOCK: partial(pair, from_stock, BARE), **pairs})
 
 
 def cold(rounds):
-    runs = cold_starts(rounds)
-    times = {case: [run["ms"] for run in runs[case]] for case in runs}
+    pairs = cold_starts(rounds)
+    bare = [baseline for some in pairs.values() for baseline, _ in some]
     rows = []
-    for case, name in {
-        "stock": "bare, on stock boto3",
-        BARE: "bare, on the layer",
-        **dict.fromkeys(CASES),
-    }.items():
-        on_layer, on_stock = ratio(times[case], times[BARE]), ratio(times[case], times["stock"])
-        mib, cpu = (
-            max(run["mib"] for run in runs[case]),
-            statistics.median(run["cpu_ms"] for run in runs[case]),
-        )
-        rows.append(
-            [
-                name or f"`{case.function}`: {case.work}",
-                *(len(runs[case][0]["calls"]), spread(times[case]), f"{cpu:.0f}", f"{mib:.0f}"),
-                *(
-                    f"{on_layer:.2f}",
-                    f"{on_stock:.2f}",
-                    "" if name else verdict(on_layer <= 1.5 and mib < 128),
-                ),
-            ]
-        )
-    columns = ["Function", "Calls", "ms", "CPU ms", "MiB", "Over bare", "Over stock", "At most 1.5"]
+    for name, some in {BASELINE: list(zip(bare, bare, strict=True)), **pairs}.items():
+        runs = [run for _, run in some]
+        over, cpu_over = ([run[what] / baseline[what] for baseline, run in some] for what in ("ms", "cpu_ms"))
+        mib = max(run["mib"] for run in runs)
+        cells = [name, len(runs[0]["calls"]), spread([run["ms"] for run in runs]), f"{mib:.0f}"]
+        ratios = ["", ""] if name == BASELINE else [spread(over, 2), f"{statistics.median(cpu_over):.2f}"]
+        met = "" if name in (BASELINE, STOCK) else verdict(statistics.median(over) <= 1.5 and mib < 128)
+        rows.append([*cells, *ratios, met])
+    columns = ["Function", "Calls", "ms", "MiB", "Over bare", "In CPU time", "At most 1.5"]
     return Table("Cold start", columns, rows)
 
 

@@ -18,8 +18,8 @@ def apply(service, name, **fields):
     assert reply.status == 200, reply.body
 
 
-def submit(service, name):
-    reply = service.http("POST", "/jobs", json={"workload": name})
+def submit(service, name, **headers):
+    reply = service.http("POST", "/jobs", json={"workload": name}, headers=headers)
     assert reply.status == 202, reply.body
     return reply.json["id"]
 
@@ -61,9 +61,11 @@ def t4_pools(checkup):
 def test_a_shortage_gives_its_cause_on_the_job_in_the_alert_and_in_doctor(local_service, cause, market):
     with local_service(scenario=cause) as service:
         apply(service, "train", market=market)
+        same_key = {"Idempotency-Key": "once"}
 
-        job = diagnosed(service, submit(service, "train", key="once"), cause)
-        assert submit(service, "train", key="once")["diagnosis"]["cause"] == cause
+        job = diagnosed(service, submit(service, "train", **same_key), cause)
+        repeat = service.http("POST", "/jobs", json={"workload": "train"}, headers=same_key).json
+        assert repeat["diagnosis"]["cause"] == cause
         [alert] = wait_for(lambda: alerts_about(service, cause))
         doctor = with_only_the_doctors_policy(service).cli(
             "doctor", "--batch-job", job["batch_job_id"], "--json"
