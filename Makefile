@@ -9,6 +9,8 @@ SAM := .venvs/sam/bin/sam
 
 export UV_SYSTEM_CERTS := true
 export SAM_CLI_TELEMETRY := 0
+# Many images set it. The tests start hundreds of processes, and each would then compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-all test-ui test-live simulate examples bench lint format build check-install audit generate lock
 
