@@ -182,10 +182,12 @@ def _from_unix(parts: list[str]) -> _Fields:
 
 
 def _dates(fields: _Fields, first: date) -> Iterator[date]:
+    from calendar import monthrange  # no cold start but an apply's needs it
+
     days_in = weekday_rule(fields.weekday) if fields.day == "?" else day_rule(fields.day)
     for year, month in product(sorted(YEAR.values(fields.year)), sorted(MONTH.values(fields.month))):
         if (year, month) >= (first.year, first.month):
-            whole = [day for n in range(31) if (day := date(year, month, 1) + timedelta(n)).month == month]
+            whole = [date(year, month, day + 1) for day in range(monthrange(year, month)[1])]
             yield from (day for day in days_in(whole) if day >= first)
 
 
