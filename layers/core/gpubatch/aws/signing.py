@@ -1,8 +1,7 @@
 """The caller's own credentials, and HTTP requests signed with them."""
 
-import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -12,6 +11,7 @@ from botocore.httpsession import URLLib3Session
 from botocore.utils import get_environ_proxies
 
 from gpubatch.aws.clients import Aws, calling
+from gpubatch.aws.tls import ca_bundle
 from gpubatch.domain.errors import CallFailed
 
 INVOKE = "execute-api:Invoke"
@@ -43,8 +43,7 @@ def profile_region(aws: Aws) -> str | None:
 
 def http_session(url: str) -> URLLib3Session:
     """Honours the proxy and CA variables, as the SDK's own calls do. API Gateway gives up after 30 seconds."""
-    roots: Any = os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE") or True
-    return URLLib3Session(roots, get_environ_proxies(url), timeout=35, max_pool_connections=16)
+    return URLLib3Session(ca_bundle(), get_environ_proxies(url), timeout=35, max_pool_connections=16)
 
 
 class SignedApi:

@@ -13,6 +13,11 @@ from typing import Any
 from botocore import httpsession
 
 
+def ca_bundle() -> Any:
+    """The file that the environment names, as botocore reads it; else True, for botocore's own."""
+    return os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE") or True
+
+
 def share_context(client: Any) -> None:
     # botocore has no setting for this. A version that is laid out otherwise is only slower.
     with suppress(AttributeError):
@@ -23,7 +28,7 @@ def share_context(client: Any) -> None:
 
 def read_roots_ahead() -> None:
     """In a thread, beside whatever comes next: OpenSSL does not hold Python's lock meanwhile."""
-    roots = _roots(os.environ.get("AWS_CA_BUNDLE") or True)
+    roots = _roots(ca_bundle())
     context = _context_for(roots)
 
     def read() -> None:
