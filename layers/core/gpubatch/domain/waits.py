@@ -1,5 +1,7 @@
 """Why jobs wait in Batch. It is stored once for all that wait alike, so 5,000 stuck jobs cost one write."""
 
+from collections.abc import Mapping
+
 from gpubatch.domain.causes import Diagnosis
 from gpubatch.domain.job import Status
 from gpubatch.domain.model import Value
@@ -18,6 +20,8 @@ class Explanation(Value):
     diagnosis: Diagnosis
     at: float
 
-    def covers(self, job: Watch) -> bool:
-        """Not a job that came to wait later: the fault may have been mended in between."""
-        return wait_key(job) == self.key and job.since <= self.at
+
+def diagnosis_of(job: Watch, explanations: Mapping[str, Explanation]) -> Diagnosis | None:
+    """None for a job that came to wait after the last look: the fault may have been mended in between."""
+    last = explanations.get(wait_key(job) or "")
+    return last.diagnosis if last and job.since <= last.at else None

@@ -10,7 +10,7 @@ from gpubatch.domain.causes import HEALTHY, Cause, Diagnosis
 from gpubatch.domain.job import Status
 from gpubatch.domain.notes import Episode, Note
 from gpubatch.domain.record import Watch
-from gpubatch.domain.waits import Explanation, wait_key
+from gpubatch.domain.waits import Explanation, diagnosis_of, wait_key
 from gpubatch.services.backend import Backend
 from gpubatch.services.ports import Diagnoser
 
@@ -68,8 +68,7 @@ def recall(backend: Backend, waits: Sequence[Wait]) -> list[Wait]:
     earlier = backend.notes.explanations(wait.key for wait in waits if wait.key)
 
     def known(wait: Wait) -> Diagnosis | None:
-        last = earlier.get(wait.key or "")
-        return last.diagnosis if last and any(map(last.covers, wait.jobs)) else None
+        return next((why for job in wait.jobs if (why := diagnosis_of(job, earlier))), None)
 
     return [wait._replace(known=known(wait)) for wait in waits]
 

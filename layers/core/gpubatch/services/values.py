@@ -13,7 +13,7 @@ from gpubatch.domain.locations import SYSTEM
 from gpubatch.domain.record import JobRecord, Watch, digest
 from gpubatch.domain.report import MAX_REPORT_BYTES
 from gpubatch.domain.validation import compact_json
-from gpubatch.domain.waits import wait_key
+from gpubatch.domain.waits import diagnosis_of, wait_key
 from gpubatch.services.backend import Backend
 
 MAX_INLINE_BYTES = 8 * 1024
@@ -47,8 +47,8 @@ def shown(backend: Backend, records: Sequence[JobRecord]) -> list[Job]:
 
     def show(record: JobRecord) -> Job:
         job, watch = whole(backend, record), watches.get(record.id)
-        why = explanations.get(wait_key(watch) or "") if watch else None
-        return job.but(diagnosis=why.diagnosis) if watch and why and why.covers(watch) else job
+        why = diagnosis_of(watch, explanations) if watch else None
+        return job.but(diagnosis=why) if why else job
 
     return backend.runtime.each(show, records)
 
