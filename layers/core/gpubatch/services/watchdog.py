@@ -1,7 +1,6 @@
 """One round of the watchdog: whatever an event or a function failed to do, this does within a minute."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -39,23 +38,9 @@ def watch_over(backend: Backend, diagnoser: Callable[[], Diagnoser], deadline: f
     """With no live job, it makes two calls, or three with a budget."""
     live, notes, this_round = backend.jobs.live(), backend.notes.all(), _Round(backend, diagnoser, deadline)
     if not this_round.all_just_run(live) or reminders.anything_due(backend, notes):
-        with _lease(backend) as is_ours:
-            if is_ours:
-                this_round.run(live)
+        this_round.run_alone(live)
     if faults := this_round.faults:
         raise RoundFailed(f"{len(faults)} steps failed; the first: {faults[0]}") from faults[0]
-
-
-@contextmanager
-def _lease(backend: Backend) -> Iterator[bool]:
-    """One round at a time, or two could send one alert."""
-    token, now = backend.runtime.token(), backend.now()
-    is_ours = backend.notes.take_watch(token, now, now + LEASE_SECONDS)
-    try:
-        yield is_ours
-    finally:
-        if is_ours:
-            backend.notes.leave_watch(token)
 
 
 @dataclass
@@ -72,7 +57,17 @@ class _Round:
             return False
         return not any(chores.is_behind(*one) for one in self._ask_batch(live))
 
-    def run(self, live: list[Watch]) -> None:
+    def run_alone(self, live: list[Watch]) -> None:
+        """One round at a time, or two could send one alert."""
+        token, now = self.backend.runtime.token(), self.backend.now()
+        if not self.backend.notes.take_watch(token, now, now + LEASE_SECONDS):
+            return
+        try:
+            self._run(live)
+        finally:
+            self.backend.notes.leave_watch(token)
+
+    def _run(self, live: list[Watch]) -> None:
         backend = self.backend
         notes = backend.notes.all()  # again: until the lease was ours, another round may have changed them
         seen = self._ask_batch(live)
