@@ -72,9 +72,8 @@ class JobRecord(Job):
     version: int = 0  # every write adds one, on condition that nobody else did
     request_hash: str
     terms: Terms | None = None  # None if REJECTED
-    rejected_request: (
-        dict[str, Any] | None
-    ) = {}  # what it asked for beside `params`; None if it can't be kept
+    # What a REJECTED job asked for, beside `params`. None if it could not be kept.
+    rejected_request: dict[str, Any] | None = {}
     notify: list[str] | None = None
     params_key: str | None = None  # where `params` is, if too large to carry through every write
     result_key: str | None = None

@@ -53,10 +53,10 @@ def retry(backend: Backend, old: JobRecord, changes: Any, owner: str, key: str) 
 
 
 def _request_again(backend: Backend, old: JobRecord) -> dict[str, Any]:
-    known: dict[str, Any] = {"params": params_of(backend, old), "input": old.input_uri}
-    same_workload = {"workload": old.workload, "revision": None}
     if old.rejected_request is None:
         raise Conflict(f"The request of job {old.id} was too large or malformed to keep. Submit it again.")
+    known: dict[str, Any] = {"params": params_of(backend, old), "input": old.input_uri}
+    same_workload = {"workload": old.workload, "revision": None}
     if old.terms is None:
         return known | old.rejected_request | same_workload
     body: dict[str, Any] = (
