@@ -54,6 +54,17 @@ def test_a_page_of_jobs_costs_the_same_in_a_larger_table():
         assert [listing.page_cost(world, filters, 5) for filters in listing.SINGLE] == [(2, 11)] * 5
 
 
+def test_a_page_of_jobs_that_wait_takes_one_more_call_and_item_however_many_wait():
+    for jobs in 10, 100:
+        world = MeteredWorld()
+        for _ in range(jobs):
+            world.batch.starve(world.submit("sample", market="on-demand").queues[0])
+            world.clock.sleep(0.03)
+        world.run(130)
+
+        assert listing.page_cost(world, {}, 5) == (3, 12)
+
+
 def test_our_part_of_a_job_costs_under_a_hundredth_of_a_cent():
     used = charge.usage(100)
 

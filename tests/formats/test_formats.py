@@ -109,19 +109,16 @@ def test_old_reports_notes_and_watches_are_read_whole(release):
     waits = [item["body"]["S"] for item in table if item["pk"]["S"] == "WAITS"]
     watches = [item["watch"]["S"] for item in table if "watch" in item]
 
-    for texts, read in [
-        (reports, parse_report),
-        (notes, TypeAdapter(Note).validate_json),
-        (watches, Watch.model_validate_json),
-        *([(waits, Explanation.model_validate_json)] if waits else []),
+    for texts, read, may_go in [
+        (reports, parse_report, {"/format"}),
+        (notes, TypeAdapter(Note).validate_json, {"/format"}),
+        # A watch is worked out from its record, and `finding` was a hash of the diagnosis there.
+        (watches, Watch.model_validate_json, {"/format", "/finding"}),
+        *([(waits, Explanation.model_validate_json, set())] if waits else []),
     ]:
         assert texts
         for text in texts:
-            # A watch is worked out from its record, and `finding` was a hash of the diagnosis there.
-            assert set(missing(json.loads(text), read(text).model_dump(mode="json"))) <= {
-                "/format",
-                "/finding",
-            }
+            assert set(missing(json.loads(text), read(text).model_dump(mode="json"))) <= may_go
 
 
 def breaks(old, new):
