@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.report import Table, in_turns, verdict
 from gpubatch.domain.job.metrics import parse_metrics
-from gpubatch.runner.series import Metrics
-from gpubatch.runner.tuning import Tuning
+from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.monitoring.series import Metrics
 
 WARM_UP_SECONDS = 5
 USD_A_PUT = 0.005 / 1000 + 1 / 10**6  # S3 Standard in us-east-1, and the event that the bucket sends

@@ -18,20 +18,20 @@ from typing import Any
 
 from benchmarks.invoke import peak_mib
 from benchmarks.report import Table, ratio, spread, verdict
-from gpubatch.runner.checkpoints import Checkpoints
-from gpubatch.runner.destination import Destination
-from gpubatch.runner.folders import Source
-from gpubatch.runner.inputs import fetch_input
-from gpubatch.runner.journal import Journal
+from gpubatch.runner.base.folders import Source
+from gpubatch.runner.base.report import Report
+from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.inputs.fetch import fetch_input
 from gpubatch.runner.manifest import Manifest
-from gpubatch.runner.outputs import Outputs
-from gpubatch.runner.processes import Processes
-from gpubatch.runner.report import Report
-from gpubatch.runner.s3 import S3, Location
-from gpubatch.runner.saver import Saver
-from gpubatch.runner.tuning import Tuning
-from gpubatch.runner.workdir import Workdir
-from gpubatch.runner.writers import Writers
+from gpubatch.runner.process.processes import Processes
+from gpubatch.runner.s3.client import S3, Location
+from gpubatch.runner.saving.checkpoints import Checkpoints
+from gpubatch.runner.saving.destination import Destination
+from gpubatch.runner.saving.journal import Journal
+from gpubatch.runner.saving.outputs import Outputs
+from gpubatch.runner.saving.saver import Saver
+from gpubatch.runner.saving.workdir import Workdir
+from gpubatch.runner.saving.writers import Writers
 
 MIB = 2**20
 SMALL_FILE_BYTES = 10_000

@@ -36,7 +36,8 @@ from gpubatch.domain.workload.workload import (
     UploadTrigger,
     Workload,
 )
-from gpubatch.runner import cache, result, workdir
+from gpubatch.runner.cache import cache
+from gpubatch.runner.saving import result, workdir
 from gpubatch_cli.moving_in import project
 from gpubatch_cli.ui import uploads
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gpubatch.domain.job.report import parse_report
-from gpubatch.runner.report import Failure, Report
+from gpubatch.runner.base.report import Failure, Report
 from tests.diagnosis.test_failures import explained
 
 

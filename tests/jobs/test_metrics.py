@@ -6,8 +6,8 @@ import pytest
 
 from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.job.metrics import MAX_POINTS, parse_metrics, parse_summary
-from gpubatch.runner.idle import idle_failure
-from gpubatch.runner.report import Report
+from gpubatch.runner.base.report import Report
+from gpubatch.runner.monitoring.idle import idle_failure
 from gpubatch.services.queries.jobs import list_jobs
 from gpubatch.services.queries.metrics import metrics
 from tests.support.fakes.batch import Attempt

@@ -7,7 +7,7 @@ from gpubatch.domain.launch.batch_requests import job_definition
 from gpubatch.domain.launch.mount_targets import HostSubnet, MountNetwork, MountTarget
 from gpubatch.domain.workload.workload_rules import parse_workload
 from gpubatch.runner.manifest import Manifest
-from gpubatch.runner.workdir import Stage, Workdir
+from gpubatch.runner.saving.workdir import Stage, Workdir
 from gpubatch_local.account.batch.definitions import Definitions
 from gpubatch_local.errors import AwsError
 from tests.support.fakes import World

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gpubatch.runner.report import Report
-from gpubatch.runner.s3 import S3
+from gpubatch.runner.base.report import Report
+from gpubatch.runner.s3.client import S3
 from tests.runner.container import Container
 from tests.runner.pythons import NOBODY, copy_for_anyone, find_python, this_python
 from tests.runner.strict_s3 import StrictS3

@@ -10,8 +10,8 @@ import tarfile
 import textwrap
 import time
 
-from gpubatch.runner import proc
 from gpubatch.runner.bundle import bootstrap_command, bootstrap_variables, runner_bundle
+from gpubatch.runner.process import proc
 from tests.runner.pythons import this_python
 
 JOB = "job0123456789abc"

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import gpubatch.runner
 from gpubatch.runner.bundle import bootstrap_command, bootstrap_variables, runner_bundle
-from gpubatch.runner.s3 import S3, Location, S3Error
+from gpubatch.runner.s3.client import S3, Location, S3Error
 from tests.runner.container import OUTPUTS, script
 from tests.runner.pythons import find_python, this_python
 from tests.runner.strict_s3 import Reply, StrictS3, error
@@ -40,7 +40,7 @@ def test_the_bundle_is_named_by_its_content():
 
 def test_the_runner_is_python_3_7_and_imports_only_the_standard_library():
     imported = set()
-    for path in Path(gpubatch.runner.__file__).parent.glob("*.py"):
+    for path in Path(gpubatch.runner.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 7))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.split(".")[0] for alias in node.names}

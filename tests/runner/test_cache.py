@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from gpubatch.domain.workload.commands import command_pieces, split_command
-from gpubatch.runner.cache_files import Changes
-from gpubatch.runner.cache_secrets import Secrets
-from gpubatch.runner.cache_store import BLOCK_BYTES, HoldsSecret, Store
-from gpubatch.runner.s3 import Location
+from gpubatch.runner.cache.files import Changes
+from gpubatch.runner.cache.secrets import Secrets
+from gpubatch.runner.cache.store import BLOCK_BYTES, HoldsSecret, Store
+from gpubatch.runner.s3.client import Location
 from tests.runner.container import Container, eventually, script
 from tests.runner.test_gpu import CPU_WHEEL, GOOD_TORCH
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubatch.runner.checkpoint_index import Index
+from gpubatch.runner.saving.checkpoint_index import Index
 from tests.runner.container import CHECKPOINTS, JOB, OUTPUTS, eventually, script, words
 from tests.runner.strict_s3 import error
 

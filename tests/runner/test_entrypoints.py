@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from gpubatch.runner import proc
 from gpubatch.runner.bundle import bootstrap_command
+from gpubatch.runner.process import proc
 from gpubatch_local.account.execution import init
 from tests.runner.container import OUTPUTS, eventually, saved_checkpoint, script
 from tests.runner.pythons import this_python

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpubatch.runner.gpu_check import check_gpu
-from gpubatch.runner.gpu_usage import Gpu, Sample, summarize
+from gpubatch.runner.gpu.check import check_gpu
+from gpubatch.runner.gpu.usage import Gpu, Sample, summarize
 from tests.runner.container import script, words
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver"

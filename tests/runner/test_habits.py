@@ -4,7 +4,7 @@ import contextlib
 import json
 import sqlite3
 
-from gpubatch.runner.databases import is_database
+from gpubatch.runner.saving.databases import is_database
 from tests.runner.container import CHECKPOINTS, OUTPUTS, eventually, words
 
 ROWS = """

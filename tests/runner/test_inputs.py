@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from gpubatch.runner.code_archive import fetch_code
-from gpubatch.runner.inputs import fetch_input
-from gpubatch.runner.report import Failure
+from gpubatch.runner.base.report import Failure
+from gpubatch.runner.inputs.code_archive import fetch_code
+from gpubatch.runner.inputs.fetch import fetch_input
 from tests.runner.container import archive_of
 
 

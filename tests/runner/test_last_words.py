@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpubatch.runner.masking import masked_lines
+from gpubatch.runner.logs.masking import masked_lines
 from gpubatch_local.account.execution.task_metadata import PATH, VARIABLE, task_response
 from gpubatch_local.wire.server import Server
 from tests.runner.container import saved_checkpoint, script

@@ -8,8 +8,8 @@ import pytest
 from rich.console import Console
 from rich.progress import Progress
 
-from gpubatch.runner.relay import pause_after
-from gpubatch.runner.screen import END_OF_OUTPUT, MAX_ROW_BYTES, MAX_ROWS, Screen
+from gpubatch.runner.logs.relay import pause_after
+from gpubatch.runner.logs.screen import END_OF_OUTPUT, MAX_ROW_BYTES, MAX_ROWS, Screen
 from tests.runner.container import script
 
 UP = "\x1b[A"

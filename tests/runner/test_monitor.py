@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gpubatch.runner.pattern_worker import Matcher
-from gpubatch.runner.relay import Backlog
+from gpubatch.runner.logs.relay import Backlog
+from gpubatch.runner.monitoring.pattern_worker import Matcher
 from tests.runner.container import JOB, eventually, saved_checkpoint, script
 
 FAST = {"sample": 0.05, "collect": 0.02, "publish": 0.05}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gpubatch.runner.destination import content_type
-from gpubatch.runner.folders import Source, scan
+from gpubatch.runner.base.folders import Source, scan
+from gpubatch.runner.saving.destination import content_type
 from tests.runner.container import OUTPUTS, eventually, saved_checkpoint
 from tests.runner.strict_s3 import error
 

@@ -6,9 +6,9 @@ import json
 import pytest
 from pathspec import GitIgnoreSpec
 
-from gpubatch.runner.checkpoint_index import Entry
-from gpubatch.runner.patterns import Patterns
-from gpubatch.runner.resume_args import NothingToResume, fit
+from gpubatch.runner.saving.checkpoint_index import Entry
+from gpubatch.runner.saving.patterns import Patterns
+from gpubatch.runner.saving.resume_args import NothingToResume, fit
 from tests.runner.container import CHECKPOINTS, JOB, OUTPUTS, eventually, saved_checkpoint, script, words
 from tests.runner.strict_s3 import error
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from gpubatch.runner.bars import Bars
-from gpubatch.runner.gpu_usage import Gpu
-from gpubatch.runner.idle import Idleness
-from gpubatch.runner.pace import Pace
-from gpubatch.runner.resources import Cgroup
+from gpubatch.runner.gpu.usage import Gpu
+from gpubatch.runner.monitoring.bars import Bars
+from gpubatch.runner.monitoring.idle import Idleness
+from gpubatch.runner.monitoring.pace import Pace
+from gpubatch.runner.monitoring.resources import Cgroup
 
 
 def bar(done, total, label="", rate="2.00it/s"):

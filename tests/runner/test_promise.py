@@ -47,9 +47,9 @@ def test_it_holds_for_every_way_to_save_and_to_be_cut_off():
 
 def test_each_safeguard_can_still_be_taken_out(tmp_path_factory):
     for one in SAFEGUARDS:
-        for path in without(one, tmp_path_factory.mktemp("source")).rglob("*.py"):
-            if path.name in {name for name, _, _ in one.edits}:
-                compile(path.read_text(), path, "exec")
+        source = without(one, tmp_path_factory.mktemp("source")) / "gpubatch/runner"
+        for name, _, _ in one.edits:
+            compile((source / name).read_text(), name, "exec")
 
 
 @pytest.mark.slow

@@ -2,10 +2,10 @@
 
 import pytest
 
-from gpubatch.runner.folders import File, Listing, Stamp
-from gpubatch.runner.readiness import assess
-from gpubatch.runner.tuning import Tuning
-from gpubatch.runner.writers import OpenFile
+from gpubatch.runner.base.folders import File, Listing, Stamp
+from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.saving.readiness import assess
+from gpubatch.runner.saving.writers import OpenFile
 
 
 def file_at(name, time):

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from gpubatch.runner.result import read_result
+from gpubatch.runner.saving.result import read_result
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from gpubatch.runner.s3 import Location
-from gpubatch.runner.transfer import MIB, copy
+from gpubatch.runner.base.units import MIB
+from gpubatch.runner.s3.client import Location
+from gpubatch.runner.s3.transfer import copy
 from tests.runner.container import JOB, OUTPUTS, eventually, saved_checkpoint, script
 from tests.runner.strict_s3 import Reply, error
 

@@ -10,12 +10,14 @@ import botocore.session
 import pytest
 from botocore.config import Config
 
-from gpubatch.runner.credentials import credentials_url
+from gpubatch.runner.base.folders import FileChanged
+from gpubatch.runner.base.report import failure_from
+from gpubatch.runner.base.units import MIB
 from gpubatch.runner.manifest import wait_for_manifest
-from gpubatch.runner.report import failure_from
-from gpubatch.runner.s3 import Body, Location, S3Error, address
-from gpubatch.runner.signing import Credentials, encode_query, sign
-from gpubatch.runner.transfer import MIB, PART_BYTES, Content, FileChanged, download, parts_of, upload
+from gpubatch.runner.s3.client import Body, Location, S3Error, address
+from gpubatch.runner.s3.credentials import credentials_url
+from gpubatch.runner.s3.signing import Credentials, encode_query, sign
+from gpubatch.runner.s3.transfer import PART_BYTES, Content, download, parts_of, upload
 from tests.runner.strict_s3 import Reply, error
 
 KEYS = [

@@ -10,9 +10,9 @@ from itertools import pairwise
 import pytest
 
 from gpubatch.domain.job import metrics as api
-from gpubatch.runner import metrics_file, series
-from gpubatch.runner.metrics_file import MetricsFile
-from gpubatch.runner.series import Metrics
+from gpubatch.runner.monitoring import metrics_file, series
+from gpubatch.runner.monitoring.metrics_file import MetricsFile
+from gpubatch.runner.monitoring.series import Metrics
 
 
 def shown(metrics):

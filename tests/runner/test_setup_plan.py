@@ -3,8 +3,8 @@
 import pytest
 
 from gpubatch.domain.workload.commands import command_pieces, split_command
-from gpubatch.runner.cache_keys import reads_of
-from gpubatch.runner.setup_plan import plan_setup
+from gpubatch.runner.cache.keys import reads_of
+from gpubatch.runner.cache.setup_plan import plan_setup
 
 FILES = {
     "requirements.txt": "\ufefftimm==1.0 # models\r\n-r more/base.txt\r\n--extra-index-url https://a.example/x\r\n",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gpubatch.runner import proc
+from gpubatch.runner.process import proc
 from tests.runner.container import OUTPUTS, eventually, saved_checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

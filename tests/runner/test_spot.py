@@ -6,12 +6,12 @@ import signal
 import pytest
 
 from gpubatch.runner.attempt import Attempt
+from gpubatch.runner.base.parallel import in_background
+from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.logs.relay import RecentOutput
 from gpubatch.runner.manifest import Manifest
-from gpubatch.runner.parallel import in_background
-from gpubatch.runner.processes import Processes
-from gpubatch.runner.relay import RecentOutput
-from gpubatch.runner.spot import metadata_endpoint
-from gpubatch.runner.tuning import Tuning
+from gpubatch.runner.process.processes import Processes
+from gpubatch.runner.stopping.spot import metadata_endpoint
 from tests.runner.container import JOB, OUTPUTS, eventually, saved_checkpoint, script, words
 from tests.runner.imds import Imds
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 # Before you raise this, time the start: python -m benchmarks log.
 MAX_SOURCE_BYTES = 260_000
-ONLY_WHEN_USED = {"batch", "cache", "code_archive", "gpu_check", "masking", "setup_plan", "sidecars"}
+ONLY_WHEN_USED = {"batch", "cache", "check", "code_archive", "masking", "monitor", "setup_plan", "sidecars"}
 LIST_MODULES = """
 import sys, gpubatch.runner.main
 print(*(one.__file__ for name, one in sys.modules.items() if name.startswith("gpubatch.runner.")), sep="\\n")

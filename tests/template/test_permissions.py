@@ -103,7 +103,7 @@ def test_watching_queues_grants_only_reads_and_no_role_may_end_a_job_that_is_not
 
 def test_the_job_role_has_what_the_runner_asks_of_s3_and_no_more(full):
     needed = set()
-    for file in (PACKAGE / "runner").glob("*.py"):
+    for file in (PACKAGE / "runner").rglob("*.py"):
         for function in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(function, ast.FunctionDef):
                 strings = {node.value for node in ast.walk(function) if isinstance(node, ast.Constant)}

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from gpubatch.runner.series import Metrics
+from gpubatch.runner.monitoring.series import Metrics
 from tests.support.fakes.batch import Attempt
 from tests.ui.seeds import a_bit_of_everything, apply_fit, report, start
 from tests.ui.seen import box, card, fits_window, in_view, point_at

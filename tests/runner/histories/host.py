@@ -11,11 +11,12 @@ import mimetypes
 import os
 import sys
 
-from gpubatch.runner import code_archive, proc  # noqa: F401
+from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.inputs import code_archive  # noqa: F401
 from gpubatch.runner.main import Runner
-from gpubatch.runner.processes import Processes
-from gpubatch.runner.s3 import S3
-from gpubatch.runner.tuning import Tuning
+from gpubatch.runner.process import proc
+from gpubatch.runner.process.processes import Processes
+from gpubatch.runner.s3.client import S3
 
 
 def run(environment, tuning):

@@ -28,23 +28,23 @@ SAFEGUARDS = [
     safeguard(
         "outputs go before their checkpoint",
         promise.OUTPUTS_FIRST,
-        ("saver.py", "closed = moment.outputs_due(self._outputs)", "closed = set()"),
+        ("saving/saver.py", "closed = moment.outputs_due(self._outputs)", "closed = set()"),
     ),
     safeguard(
         "an open file holds a checkpoint back",
         TORN,
-        ("readiness.py", "half_written=writing.keys() & files.keys()", "half_written=set()"),
+        ("saving/readiness.py", "half_written=writing.keys() & files.keys()", "half_written=set()"),
     ),
     safeguard(
         "files are read as they were at the snapshot",
         TORN,
-        ("snapshot.py", "            if changed:\n", "            if False:\n"),
+        ("saving/snapshot.py", "            if changed:\n", "            if False:\n"),
     ),
     safeguard(
         "old blobs are deleted after the new index",
         promise.REAL_STATE,
         (
-            "checkpoints.py",
+            "saving/checkpoints.py",
             "        location = self._home.child(INDEX)\n",
             "        location = self._home.child(INDEX)\n        self._delete_all_but(index.keys)\n",
         ),
@@ -52,64 +52,72 @@ SAFEGUARDS = [
     safeguard(
         "a log never holds a checkpoint back",
         promise.PROGRESS,
-        ("readiness.py", "if name in files and _is_kept_open(", "if False and _is_kept_open("),
+        ("saving/readiness.py", "if name in files and _is_kept_open(", "if False and _is_kept_open("),
     ),
     safeguard(
         "a mapped file counts as open",
         promise.PROGRESS,
-        ("writers.py", "if all_mappings or pid in mappers:", "if False:"),
+        ("saving/writers.py", "if all_mappings or pid in mappers:", "if False:"),
     ),
     safeguard(
         "the last save trusts no time stamp",
         promise.FINAL,
-        ("saver.py", " if trust_stamps else set(moment.outputs)", ""),
+        ("saving/saver.py", " if trust_stamps else set(moment.outputs)", ""),
     ),
     safeguard(
         "files that are open at a signal are noted",
         TORN,
-        ("writers.py", "for inode, file in self.look().open.items():", "for inode, file in ():"),
+        ("saving/writers.py", "for inode, file in self.look().open.items():", "for inode, file in ():"),
     ),
     safeguard(
         "files that changed just before a death are in doubt",
         TORN,
-        ("writers.py", "elif changed_at >= self.changed_after or", "elif"),
+        ("saving/writers.py", "elif changed_at >= self.changed_after or", "elif"),
     ),
     safeguard(
         "an unfinished output replaces no whole one",
         promise.NOT_TORN,
-        ("destination.py", "if before and before.whole and not whole:", "if False:"),
-        ("destination.py", "and content.size < before.size:", "and False:"),
+        ("saving/destination.py", "if before and before.whole and not whole:", "if False:"),
+        ("saving/destination.py", "and content.size < before.size:", "and False:"),
     ),
     safeguard(
         "an unfinished output stays off a watched prefix",
         promise.NOT_TORN,
-        ("outputs.py", '"tfevents" in name if self.destination.shared', "True if self.destination.shared"),
+        (
+            "saving/outputs.py",
+            '"tfevents" in name if self.destination.shared',
+            "True if self.destination.shared",
+        ),
     ),
     safeguard(
         "a retry copies the earlier outputs",
         promise.FINAL,
-        ("destination.py", "self._copy_from(source)", "pass"),
+        ("saving/destination.py", "self._copy_from(source)", "pass"),
     ),
     safeguard(
         "an output that is added to travels in the checkpoint",
         promise.FINAL,
-        ("capture.py", "for name in small | closed if", "for name in closed if"),
+        ("saving/capture.py", "for name in small | closed if", "for name in closed if"),
     ),
     safeguard(
         "a half-written file in `checkpoint_dir` is not kept",
         promise.NOT_TORN,
-        ("outputs.py", "if self.is_in_checkpoint(name, file) and", "if False and"),
+        ("saving/outputs.py", "if self.is_in_checkpoint(name, file) and", "if False and"),
     ),
     safeguard(
         "shipped files are no part of a checkpoint",
         TORN,
-        ("workdir.py", "self._is_work, lambda _, at: at > self._command_started_at)", "self._is_work)"),
+        (
+            "saving/workdir.py",
+            "self._is_work, lambda _, at: at > self._command_started_at)",
+            "self._is_work)",
+        ),
     ),
     safeguard(
         "processes in other sessions belong to the job",
         TORN | {promise.ALL_END},
         (
-            "processes.py",
+            "process/processes.py",
             "self._members = {pid: table[pid].started for pid in found}",
             "found = [pid for pid in found if table[pid].session in self._guards]",
         ),

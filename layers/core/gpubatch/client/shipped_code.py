@@ -15,8 +15,8 @@ from gpubatch.client.settings import explain
 from gpubatch.domain.base.errors import CallFailed, GpubatchError
 from gpubatch.domain.base.locations import Location, code_key
 from gpubatch.domain.workload.keeping import is_private
-from gpubatch.runner.code_archive import unpack
-from gpubatch.runner.report import Failure
+from gpubatch.runner.base.report import Failure
+from gpubatch.runner.inputs.code_archive import unpack
 
 
 def fetch_code(aws: Aws, bucket: str, sha256: str, folder: Path) -> list[Path]:

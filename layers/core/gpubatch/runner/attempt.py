@@ -10,33 +10,33 @@ import threading
 import time
 from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple
 
-from .checkpoints import Checkpoints, has_state
-from .destination import Destination
+from .base.folders import Source
+from .base.parallel import in_background, started
+from .base.report import Failure, Report, disk_full, failure_from, log
+from .base.tuning import Tuning
+from .base.units import MIB
 from .environment import Workspace, command_environment
-from .folders import Source
-from .input_files import InputFiles
-from .journal import Journal
+from .inputs.input_files import InputFiles
+from .inputs.named import fetch_named_inputs, input_variables
+from .logs.relay import RecentOutput, Tap
 from .manifest import Manifest, fill
-from .named_inputs import fetch_named_inputs, input_variables
-from .outputs import Outputs
-from .parallel import in_background, started
-from .processes import Processes, Stopped
-from .relay import RecentOutput, Tap
-from .report import Failure, Report, disk_full, failure_from, log
-from .result import RESULT, read_result
-from .resume import resume
-from .resume_args import NothingToResume, fit
-from .s3 import S3, Location
-from .saver import Saver
-from .transfer import MIB
-from .tuning import Tuning
-from .workdir import Workdir
-from .writers import Writers
+from .process.processes import Processes, Stopped
+from .s3.client import S3, Location
+from .saving.checkpoints import Checkpoints, has_state
+from .saving.destination import Destination
+from .saving.journal import Journal
+from .saving.outputs import Outputs
+from .saving.result import RESULT, read_result
+from .saving.resume import resume
+from .saving.resume_args import NothingToResume, fit
+from .saving.saver import Saver
+from .saving.workdir import Workdir
+from .saving.writers import Writers
 
 if TYPE_CHECKING:
-    from .cache import Cache
-    from .monitor import Monitor
-    from .shells import Shells
+    from .cache.cache import Cache
+    from .monitoring.monitor import Monitor
+    from .process.shells import Shells
 
 RETRY = "Retry the job."
 
@@ -104,7 +104,7 @@ class Attempt:
         self._cache: Cache | None = None
         self._shells: Shells | None = None
         if manifest.shell_program:
-            from .shells import Shells  # Imported late, so that other jobs start sooner.
+            from .process.shells import Shells  # Imported late, so that other jobs start sooner.
 
             self._shells = Shells(manifest.shell_program, processes, self._folder)
         self._monitor: Monitor | None = None
@@ -223,10 +223,10 @@ class Attempt:
         setup = self._manifest.setup
         if not (setup or self._manifest.cache):
             return
-        from .setup_plan import SetupPlan, plan_setup  # Imported late, so that other jobs start sooner.
+        from .cache.setup_plan import SetupPlan, plan_setup  # Imported late, so that other jobs start sooner.
 
         if self._manifest.cache:
-            from .cache import Cache
+            from .cache.cache import Cache
 
             self._cache = Cache(self._s3, self._manifest, self._environ, self._workspace, self._report)
             self._cache.confine(environment)
@@ -285,7 +285,7 @@ class Attempt:
     def _note_left_out(self) -> None:
         uri = (self._manifest.code or {}).get("left_out_uri")
         if uri and self._report.exit_code and not self._stop_signal:
-            from .code_archive import fetch_left_out
+            from .inputs.code_archive import fetch_left_out
 
             self._report.left_out = fetch_left_out(self._s3, uri)
 
@@ -299,7 +299,7 @@ class Attempt:
     def _fetch_code(self) -> None:
         code = self._manifest.code
         if code:
-            from .code_archive import fetch_code  # Imported late, because tarfile is slow to import.
+            from .inputs.code_archive import fetch_code  # Imported late, because tarfile is slow to import.
 
             fetch_code(self._s3, code["uri"], code["sha256"], self._workspace.code, self._report)
 
@@ -326,7 +326,7 @@ class Attempt:
         if reason:
             log(f"skipped the GPU check: {reason}")
             return
-        from .gpu_check import check_gpu  # Imported late, so that CPU jobs start sooner.
+        from .gpu.check import check_gpu  # Imported late, so that CPU jobs start sooner.
 
         self._report.stopwatch.enter("gpu_check")
         pieces, cache = self._manifest.command[0], self._cache
@@ -354,7 +354,7 @@ class Attempt:
             self._let_the_rest_stop()
         monitor.note_command_ended()
         if self._was_idle and self._stop_signal:
-            from .idle import idle_failure
+            from .monitoring.idle import idle_failure
 
             raise idle_failure(self._manifest.stop_if_idle or 0, self._manifest.gpus)
         if code:
@@ -364,7 +364,7 @@ class Attempt:
         self._report.exit_code = code
 
     def _start_monitor(self, tap: Tap) -> Monitor:
-        from .monitor import Monitor  # Imported once the command runs, so that it starts sooner.
+        from .monitoring.monitor import Monitor  # Imported once the command runs, so that it starts sooner.
 
         return Monitor(
             self._s3,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _FOLDER = Path(__file__).parent
-_NOT_IMPORTED = {"bootstrap", "bundle", "loader"}
+_NOT_IMPORTED = {"bootstrap.py", "bundle.py", "loader.py"}
 _VARIABLE = "GPUBATCH_BOOTSTRAP"
 # Some entrypoints parse their arguments again, with `eval "$@"` or shlex, and others don't. This runs either way.
 # As it stands it is an f-string, f"ormat({...})". With the double quotes taken off it is a call, format({...}).
@@ -45,7 +45,7 @@ def _bootstrap_source() -> str:
 @functools.lru_cache(maxsize=None)
 def runner_bundle() -> Bundle:
     """One Python program: the loader, called with the source of every module that runs in the container."""
-    sources = {path.stem: path.read_text("utf-8") for path in sorted(_FOLDER.glob("*.py"))}
-    modules = {name: source for name, source in sources.items() if name not in _NOT_IMPORTED}
-    content = f"{sources['loader']}\n\nstart({modules!a})\n".encode()
+    paths = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*.py")}
+    modules = {name: paths[name].read_text("utf-8") for name in sorted(paths.keys() - _NOT_IMPORTED)}
+    content = f"{paths['loader.py'].read_text('utf-8')}\n\nstart({modules!a})\n".encode()
     return Bundle(content, hashlib.sha256(content).hexdigest())

@@ -11,8 +11,8 @@ import socket
 import tempfile
 from typing import Any, Mapping
 
+from .base.report import Report
 from .manifest import Manifest
-from .report import Report
 
 MAX_VARIABLE_BYTES = 128 * 1024  # Linux's MAX_ARG_STRLEN, for NAME=value and its terminator
 CACHE_TOKEN = "GPUBATCH_CACHE_TOKEN"

@@ -7,7 +7,7 @@
     gpubatch_job.log(loss=0.3, done=10, total=100)
 
 This one file is the whole module. The runner puts it on each job's PYTHONPATH, so it imports only the
-standard library of Python 3.7. `journal.py` is the runner's side of the folder that they share.
+standard library of Python 3.7. `saving/journal.py` is the runner's side of the folder that they share.
 """
 
 from __future__ import annotations

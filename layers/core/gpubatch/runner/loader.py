@@ -14,22 +14,27 @@ PACKAGE = "gpubatch_runner"
 
 class MemoryImporter:
     def __init__(self, sources: Dict[str, str]) -> None:
-        self._sources = {f"{PACKAGE}.{name}": source for name, source in sources.items()}
-        self._sources[PACKAGE] = sources["__init__"]
+        """`sources` has each file's text, by its path below the runner's folder."""
+        self._sources = {f"{PACKAGE}/{path}": source for path, source in sources.items()}
 
     def find_spec(self, name: str, *_: object) -> Optional[importlib.machinery.ModuleSpec]:
-        if name not in self._sources:
+        path = self._path(name)
+        if path not in self._sources:
             return None
-        return importlib.machinery.ModuleSpec(name, self, is_package=name == PACKAGE)  # type: ignore[arg-type]
+        return importlib.machinery.ModuleSpec(name, self, is_package=path.endswith("/__init__.py"))  # type: ignore[arg-type]
 
     def get_source(self, name: str) -> str:
-        return self._sources[name]
+        return self._sources[self._path(name)]
 
     def create_module(self, _: object) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         exec(compile(self.get_source(module.__name__), f"<{module.__name__}>", "exec"), vars(module))
+
+    def _path(self, name: str) -> str:
+        stem = name.replace(".", "/")
+        return f"{stem}.py" if f"{stem}.py" in self._sources else f"{stem}/__init__.py"
 
 
 def start(sources: Dict[str, str]) -> None:

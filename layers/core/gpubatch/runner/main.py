@@ -11,18 +11,18 @@ import traceback
 from typing import TYPE_CHECKING, Mapping, NoReturn
 
 from .attempt import Attempt
-from .entrypoint import catch_stop_at_entrypoint
+from .base.parallel import in_background
+from .base.report import Failure, Report, failure_from, log
+from .base.tuning import Tuning
+from .logs.relay import RecentOutput, relayed_output
 from .manifest import Manifest, wait_for_manifest
-from .parallel import in_background
-from .processes import Processes, Stopped
-from .relay import RecentOutput, relayed_output
-from .report import Failure, Report, failure_from, log
-from .s3 import S3, Body, Location, S3Error
-from .spot import SpotNotices, metadata_endpoint
-from .tuning import Tuning
+from .process.processes import Processes, Stopped
+from .s3.client import S3, Body, Location, S3Error
+from .stopping.entrypoint import catch_stop_at_entrypoint
+from .stopping.spot import SpotNotices, metadata_endpoint
 
 if TYPE_CHECKING:
-    from .sidecars import FailedSidecar
+    from .stopping.sidecars import FailedSidecar
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 OTHER_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -71,7 +71,7 @@ class Runner:
         if self._stop_signal:
             self._account_for_stop(finished)
         if self._report.exit_code and self._manifest and self._manifest.secrets:
-            from .masking import masked_lines
+            from .logs.masking import masked_lines
 
             secrets = (self._environ.get(name, "") for name in self._manifest.secrets)
             self._report.masked_log = masked_lines(recent.read(), secrets)
@@ -153,13 +153,15 @@ class Runner:
             attempt.answer_spot_notice(left * FINISH_A_SAVE)
 
     def _lacks_a_sidecar(self) -> bool:
-        from .sidecars import failed_sidecar
+        from .stopping.sidecars import failed_sidecar
 
         self._failed_sidecar = failed_sidecar(self._environ)
         return self._failed_sidecar is not None
 
     def _watch_sidecars(self, attempt: Attempt) -> None:
-        from .sidecars import wait_for_failed_sidecar  # Imported late, so that other jobs start sooner.
+        from .stopping.sidecars import (
+            wait_for_failed_sidecar,  # Imported late, so that other jobs start sooner.
+        )
 
         failed = wait_for_failed_sidecar(self._environ, self._tuning.sidecar_poll)
         # Sidecars also stop when the whole job does. And a command that has ended is left to be saved.
@@ -172,7 +174,7 @@ class Runner:
         failed = self._failed_sidecar
         by_itself = self._report.exit_code and not (self._stop_signal or self._host_goes_at)
         if not failed and by_itself and self._manifest and self._manifest.watch_sidecars:
-            from .sidecars import failed_sidecar
+            from .stopping.sidecars import failed_sidecar
 
             failed = None if self._report.failure else failed_sidecar(self._environ)
         if failed:

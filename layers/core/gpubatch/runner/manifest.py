@@ -6,8 +6,8 @@ import json
 import time
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from .report import log
-from .s3 import S3, Location, S3Error
+from .base.report import log
+from .s3.client import S3, Location, S3Error
 
 WAIT_SECONDS = 600
 QUIET_SECONDS = 10

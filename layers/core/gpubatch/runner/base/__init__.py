@@ -1,0 +1,1 @@
+"""What every other part uses: the report, thresholds, threads and folder scans."""

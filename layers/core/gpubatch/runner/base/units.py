@@ -1,0 +1,3 @@
+"""Sizes, and how they are written in messages."""
+
+MIB = 1024 * 1024

@@ -1,0 +1,351 @@
+"""The workload's cache: restores it around `setup`, and saves what is new while the command runs.
+
+It has four parts, each under a key of its own: what `setup` installed, downloaded models, pip's and uv's downloads,
+and other paths. Whatever goes wrong with one, the job goes on without it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import hmac
+import json
+import os
+import re
+import shutil
+import stat
+import time
+from typing import Any, Callable, Iterator, Mapping
+
+from ..base.folders import dividing_time
+from ..base.parallel import in_background
+from ..base.periodic import Periodic
+from ..base.report import Failure, Report, log, some_of
+from ..base.units import MIB
+from ..environment import CACHE_TOKEN, Workspace
+from ..manifest import Manifest
+from ..s3.client import S3, Location, S3Error
+from .files import Changes, Disk, python_packages, suits_one_host, without_downloads
+from .folders import CacheFolders, confine, root_of
+from .keys import host_kind, image_id, reads_of
+from .restore import Restore
+from .secrets import Secrets
+from .setup_plan import SetupPlan
+from .store import Abandoned, HoldsSecret, Store
+
+MAX_PART_BYTES = 100 * 1024 * MIB
+LOOK_SECONDS = 5.0  # Between looks for finished downloads, while the command runs.
+FINISH_SECONDS = 120.0  # What was sent by then is not sent again by the next job.
+MAX_SECRET_FILES = 100
+PACKAGES_GROWTH = 1.1  # pip and uv touch their caches in every job.
+NAMES = {
+    "setup": "what setup installed",
+    "models": "models",
+    "packages": "package downloads",
+    "paths": "files",
+}
+_UNFINISHED = re.compile(r"/\.locks(/|$)|\.(lock|incomplete|partial|part|tmp)$")
+
+
+class Cache:
+    def __init__(
+        self, s3: S3, manifest: Manifest, environ: Mapping[str, str], workspace: Workspace, report: Report
+    ) -> None:
+        self._s3, self._manifest, self._workspace, self._report = s3, manifest, workspace, report
+        self._settings = manifest.cache or {}
+        self._environ = environ
+        self._token = environ.get(CACHE_TOKEN)  # Only a job that runs the workload as it is may save.
+        self._root = root_of(environ)
+        self._folder = workspace.code if manifest.code else os.getcwd()
+        self._store = Store(s3, Location.parse(self._settings["uri"]), self._root)
+        self._recorded: dict[str, Any] = {}
+        self._keys: dict[str, str] = {}
+        self._restored: dict[str, Restore] = {}
+        self._listings: dict[str, list[str]] = {}  # The blocks of each that was restored.
+        self._as_restored: dict[str, Changes] = {}
+        self._since: dict[str, float] = {}
+        self._installed: Changes | None = None
+        self._saved: dict[str, Any] = {}
+        self._plan = SetupPlan()
+        self._background: list[Callable[[], object]] = []  # Each waits for work beside the command.
+
+    def confine(self, environment: dict[str, str]) -> None:
+        confine(environment, self._root, self._workspace)
+
+    def set_up(self, plan: SetupPlan, environment: Mapping[str, str], run_setup: Callable[[], None]) -> None:
+        """Restores what it can, and calls `run_setup` unless that is surely needless."""
+        self._plan = plan
+        with self._or_go_on("read"):
+            self._open(plan, environment)
+        for part in ("models", "packages"):
+            self._restore(part)
+        if not (plan.skippable and self._restore("setup")):
+            self._run(plan, run_setup)
+        else:
+            log(f"skipped setup. To run it again: {self._settings['clear']}")
+        if plan.skippable:  # Only now, so that what `setup` installed is whole without them.
+            self._restore("paths")
+        for restore in self._restored.values():
+            restore.commit()
+
+    @property
+    def passed_gpu_check(self) -> bool:
+        """Whether an earlier job did, with these very packages, on this model of GPU and this driver."""
+        as_before = not self._manifest.setup or "setup" in self._restored
+        return as_before and self._keys.get("gpu check") in self._recorded
+
+    def note_passed_gpu_check(self) -> None:
+        key = self._keys.get("gpu check")
+        if key:
+            self._saved[key] = {"sha256": key, "size": 0}  # It has no files.
+
+    def start_saving(self) -> None:
+        thread = in_background(self._save_installed)
+        self._background.append(thread.join)
+        if self._token and self._keys:
+            self._background.append(
+                Periodic("save the cache", self._send_models, LOOK_SECONDS, at_once=True).stop
+            )
+
+    def abandon(self) -> None:
+        """Outputs and checkpoints need the network more."""
+        self._store.abandoned.set()
+
+    def finish(self, *, succeeded: bool) -> None:
+        """Call it once the job's processes are gone."""
+        if not self._background:
+            return  # `setup` failed.
+        thread = in_background(lambda: self._finish(succeeded))
+        deadline = time.monotonic() + FINISH_SECONDS
+        while thread.is_alive() and not self._store.abandoned.is_set():
+            thread.join(0.05)
+            if time.monotonic() > deadline:
+                log("the cache was not all saved in time, so the next job goes on from there")
+                self.abandon()
+        if self._plan.skippable and self._plan.may_hide_a_failure and not succeeded:
+            self._forget_installed()
+        if self._token and self._saved:
+            entries = json.dumps(dict(self._saved))
+            signature = hmac.new(self._token.encode(), entries.encode(), "sha256").hexdigest()
+            self._report.cache = {"entries": entries, "signature": signature}
+
+    def _forget_installed(self) -> None:
+        """An install that failed in passing would otherwise be missing from every later job."""
+        for part in ("setup", "setup here"):
+            if self._saved.pop(self._keys.get(part, ""), None):
+                log(
+                    "the job failed, and `setup` may have passed over an error, so the next job runs it again"
+                )
+
+    def _open(self, plan: SetupPlan, environment: Mapping[str, str]) -> None:
+        settings, manifest = self._settings, self._manifest
+        folders = CacheFolders(environment, settings["paths"], self._root, self._folder)
+        if folders.left_out:
+            self._report.warn(f"Not cached, as they are outside the container: {some_of(folders.left_out)}.")
+        self._folders = folders
+        self._disk = Disk(self._root, self._workspace.root, folders.never)
+        self._secrets = Secrets(environment, settings["secrets"], folders.token_files)
+        self._recorded = self._read_json(settings["index_uri"]).get("entries", {})
+        generation = self._read_json(settings["generation_uri"]).get("generation")
+        image = image_id(self._environ)
+        reads = reads_of(manifest.setup or [], plan, environment, self._folder)
+        common = [generation, image, settings["image"], settings["setup"], reads.files, len(self._root)]
+        env = {name: value for name, value in manifest.env.items() if not name.startswith("GPUBATCH_")}
+        # Listed paths are often made from the inputs.
+        inputs = [manifest.inputs, manifest.input if reads.main_input else None] if settings["paths"] else []
+        facts: dict[str, list[Any]] = {
+            "models": folders.models,
+            "paths": [folders.paths, reads.values, env, inputs],
+        }
+        host = host_kind(settings["gpu"])
+        # A `setup` that is skipped needs no downloads, but `uv run` does.
+        if not plan.skippable or "uv" in re.findall(r"\w+", json.dumps(manifest.command)):
+            facts["packages"] = folders.packages
+        if manifest.setup and image is None:
+            self._report.warn("ECS did not say which image this is, so `setup` ran without its cache.")
+        elif manifest.setup and not reads.this_job_only and folders.can_see(plan.words):
+            user = [self._folder, environment["HOME"], os.getuid()]
+            facts["setup"] = [plan.skippable, reads.values, env, user, settings["gpu"] is None]
+            facts["setup here"] = [*facts["setup"], host]
+        if image and (plan.skippable or not manifest.setup):
+            facts["gpu check"] = [reads.values, env, host, manifest.command[0]]
+        for part, own in facts.items():
+            text = json.dumps([part, common, own], sort_keys=True).replace(self._root, "/")
+            self._keys[part] = hashlib.sha256(text.encode()).hexdigest()
+
+    def _read_json(self, uri: str) -> dict[str, Any]:
+        try:
+            document = dict(json.loads(self._s3.get(Location.parse(uri))))
+        except S3Error as error:
+            if error.status == 404:
+                return {}
+            raise
+        if document["format"] != 1:
+            raise ValueError(f"{uri} has the format of a later release")
+        return document
+
+    def _run(self, plan: SetupPlan, run_setup: Callable[[], None]) -> None:
+        if not plan.skippable:
+            self._restore("setup")
+            self._restore("paths")
+        if not self._manifest.setup:
+            return
+        folders, before, since = None, None, 0.0
+        if self._token and "setup" in self._keys and "setup" not in self._restored:
+            with self._or_go_on("save"):
+                folders = [*self._folders.models, *self._folders.packages]
+                folders += [] if plan.skippable else self._folders.paths
+                before, since = self._disk.names(folders), dividing_time()
+        try:
+            run_setup()
+        except Failure:
+            if not self._undo_for_setup():
+                raise
+            run_setup()
+            self._report.warn("`setup` failed on top of what the cache restored, and then worked without it.")
+            return
+        if folders is not None and before is not None:
+            with self._or_go_on("save"):
+                changes = self._disk.changes(before, since, folders)
+                if plan.skippable:
+                    self._installed = without_downloads(changes, folders)
+                else:
+                    self._installed = python_packages(changes, before)
+
+    def _undo_for_setup(self) -> bool:
+        """Whether the cache had put anything in its way."""
+        parts = [part for part in ("paths", "setup") if part in self._restored and self._restored[part].wrote]
+        for part in parts:
+            log(f"setup failed, so it runs again without {NAMES[part]} from the cache")
+            self._restored.pop(part).undo()
+        if "setup" in parts:
+            self._installed = Changes({})  # Later jobs then start without it.
+        return bool(parts)
+
+    def _restore(self, part: str) -> bool:
+        self._since[part] = dividing_time()
+        keys = [self._keys.get(name) for name in (f"{part} here", part)]
+        entry = next((self._recorded[key] for key in keys if key in self._recorded), None)
+        if entry is None:
+            return False
+        self._report.stopwatch.enter("fetching")
+        try:
+            if entry["size"] > shutil.disk_usage(self._folder).free / 2:
+                raise OSError(f"its {_size(entry['size'])} would take over half of the free disk")
+            listing = self._store.read_listing(entry["sha256"])
+        except Exception as error:
+            return self._not_restored(part, error)
+        restore = Restore(self._store, listing, self._root, self._workspace.root)
+        try:
+            restore.run(replace=part == "setup")
+        except Exception as error:
+            restore.undo()
+            return self._not_restored(part, error)
+        self._restored[part] = restore
+        self._listings[entry["sha256"]] = [sha256 for sha256, _ in listing["blocks"]]
+        if part != "setup":
+            self._as_restored[part] = self._scan(part)[0]
+        day = time.strftime("%Y-%m-%d", time.gmtime(entry["saved_at"]))
+        log(
+            f"restored {NAMES[part]} from the cache: {_size(entry['size'])}, saved on {day} by job {entry['job']}"
+        )
+        return True
+
+    def _not_restored(self, part: str, error: Exception) -> bool:
+        log(f"could not restore {NAMES[part]} from the cache, so the job goes on without: {error}")
+        return False
+
+    def _save_installed(self) -> None:
+        with self._or_go_on("renew"):
+            for sha256, blocks in self._listings.items():
+                self._store.keep_alive(sha256, blocks)
+        changes = self._installed
+        if changes is None or not self._token:
+            return
+        with self._or_go_on("save"):
+            try:
+                for path in changes.entries:
+                    if self._secrets.is_private(path, installed=True):
+                        raise HoldsSecret(path)
+                self._save("setup", changes, here=suits_one_host(changes.entries) or not changes.entries)
+            except HoldsSecret as found:
+                self._report.warn(f"What `setup` installed is not cached, since {found} may hold a secret.")
+
+    def _send_models(self) -> None:
+        changes = self._scan("models")[0]
+        if changes.size <= MAX_PART_BYTES and self._is_new("models", changes):
+            with contextlib.suppress(Abandoned):
+                self._store.send_large_files(changes, self._secrets.values())
+
+    def _finish(self, succeeded: bool) -> None:
+        for wait in self._background:
+            wait()
+        # A command that failed may have left files of its own half-written.
+        for part in ("models", "packages", "paths") if succeeded else ("models", "packages"):
+            if self._token and part in self._keys:
+                with self._or_go_on("save"):
+                    self._save_folders(part)
+
+    def _save_folders(self, part: str) -> None:
+        changes, private = self._scan(part)
+        while self._is_new(part, changes):
+            try:
+                self._save(part, changes)
+                break
+            except HoldsSecret as found:
+                private.append(str(found))
+                del changes.entries[str(found)]
+                if part == "packages" or len(private) > MAX_SECRET_FILES:  # uv would install what is left.
+                    break
+        if private:
+            log(f"not cached, as they may hold a secret: {some_of(private)}")
+
+    def _scan(self, part: str) -> tuple[Changes, list[str]]:
+        """Also returns the private files that it left out."""
+        folders = self._folders
+        tops = {"models": folders.models, "packages": folders.packages, "paths": folders.paths}[part]
+        skipped = [self._workspace.root, self._workspace.checkpoint, *folders.models, *folders.packages]
+        entries = self._disk.new_in(tops, self._since[part], skipped)
+        private = [] if part == "packages" else list(filter(self._secrets.is_private, entries))
+        unfinished = filter(_UNFINISHED.search, entries) if part == "models" else ()
+        for path in {*private, *unfinished}:
+            del entries[path]
+        return Changes(entries), private
+
+    def _is_new(self, part: str, changes: Changes) -> bool:
+        restored = self._as_restored.get(part, Changes({}))
+        if part == "packages":
+            return changes.size > max(MIB, restored.size * PACKAGES_GROWTH)
+        return _files(changes, part == "paths") != _files(restored, part == "paths")
+
+    def _save(self, part: str, changes: Changes, *, here: bool = False) -> None:
+        if changes.size > MAX_PART_BYTES:
+            self._report.warn(
+                f"Not cached: {_size(changes.size)} of {NAMES[part]}, over {_size(MAX_PART_BYTES)}."
+            )
+            return
+        sha256 = self._store.save(changes, self._secrets.values())
+        self._saved[self._keys[f"{part} here" if here else part]] = {"sha256": sha256, "size": changes.size}
+        if changes.entries:
+            log(f"saved {NAMES[part]} to the cache: {_size(changes.size)}")
+
+    @contextlib.contextmanager
+    def _or_go_on(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Abandoned:
+            pass
+        except Exception as error:
+            log(f"could not {verb} the cache, and the job goes on: {str(error) or type(error).__name__}")
+
+
+def _files(changes: Changes, with_times: bool) -> dict[str, tuple[int, int]]:
+    return {
+        path: (status.st_size, status.st_mtime_ns if with_times and stat.S_ISREG(status.st_mode) else 0)
+        for path, status in changes.entries.items()
+        if not stat.S_ISDIR(status.st_mode)
+    }
+
+
+def _size(count: int) -> str:
+    return f"{count / 1024 / MIB:,.1f} GiB" if count >= 1024 * MIB else f"{count / MIB:,.1f} MiB"

@@ -1,0 +1,1 @@
+"""Reads the GPUs, and checks that the image can use them."""

@@ -1,0 +1,1 @@
+"""The job's output, on its way to the container's log."""

@@ -1,0 +1,1 @@
+"""Gathers metrics and progress while the command runs, and notices idle GPUs."""

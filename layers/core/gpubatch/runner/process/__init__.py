@@ -1,0 +1,1 @@
+"""The job's processes, including those that `gpubatch exec` starts."""

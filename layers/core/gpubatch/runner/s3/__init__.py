@@ -1,0 +1,1 @@
+"""A small S3 client, since the image may have no SDK."""

@@ -1,0 +1,1 @@
+"""Saves outputs and checkpoints, and restores them for the next attempt."""

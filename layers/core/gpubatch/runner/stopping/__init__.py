@@ -1,0 +1,1 @@
+"""What can end a job early, and how its command is then stopped."""
