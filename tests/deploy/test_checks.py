@@ -5,10 +5,10 @@ import time
 
 import pytest
 
+from gpubatch.template import parse
 from gpubatch_cli.deploy.checks import MAX_VARIABLE_BYTES
 from gpubatch_cli.deploy.parameters import declared
 from gpubatch_cli.deploy.preview import Preview
-from gpubatch_local.deploy.template import parse
 from tests.deploy.stand_ins import ROOT
 from tests.template.rendering import DATA_BUCKETS, JOB_ROLES, TEMPLATE
 

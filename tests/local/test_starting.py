@@ -13,8 +13,8 @@ import pytest
 import urllib3
 
 from gpubatch.assets import project_root
+from gpubatch.template import Resolver
 from gpubatch_local.deploy import template
-from gpubatch_local.deploy.intrinsics import Resolver
 from gpubatch_local.errors import LocalStackError
 from gpubatch_local.flaky import Flaky
 from gpubatch_local.scenarios import SCENARIOS
@@ -144,7 +144,7 @@ def test_an_unknown_resource_type_stops_the_start(tmp_path):
 
 def test_an_unknown_intrinsic_is_an_error():
     with pytest.raises(ValueError, match="Fn::ImportValue"):
-        Resolver({}, {}, "id", resource=None).resolve({"Name": {"Fn::ImportValue": "other"}})
+        Resolver({}, {}, resource=None).resolve({"Name": {"Fn::ImportValue": "other"}})
 
 
 @pytest.mark.parametrize(

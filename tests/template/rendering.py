@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from gpubatch.assets import project_root
 from gpubatch.domain.hardware.catalogue import GPU_MODELS
-from gpubatch_local.deploy.intrinsics import Created, Resolver
-from gpubatch_local.deploy.template import as_text, expand, read, settle_parameters
+from gpubatch.template import Created, Resolver, as_text
+from gpubatch_local.deploy.template import expand, pseudo_parameters, read, settle_parameters
 
 TEMPLATE = project_root() / "template.yaml"
 DATA_BUCKETS = [f"{n:02}{'b' * 61}" for n in range(20)]
@@ -58,7 +58,7 @@ class Rendered:
             wanted[name].add(other)
             return Created(other, _Attributes(other))
 
-        resolver = Resolver(template, parameters, "the-stack-id", look_up)
+        resolver = Resolver(template, pseudo_parameters("the-stack-id") | parameters, look_up)
         self.resources, self.outputs = {}, {}
         for section, made in (("Resources", self.resources), ("Outputs", self.outputs)):
             for key, declared in template[section].items():

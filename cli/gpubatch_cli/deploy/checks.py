@@ -14,10 +14,10 @@ from gpubatch.domain.base.causes import Finding
 from gpubatch.domain.base.errors import CallFailed
 from gpubatch.domain.base.hints import misspelt
 from gpubatch.domain.base.wording import counted, listed, span
+from gpubatch.template import parse
 from gpubatch_cli.deploy import problems
 from gpubatch_cli.deploy.pools import Pool, read_pools
 from gpubatch_cli.deploy.preview import Preview
-from gpubatch_local.deploy.template import parse
 
 MAX_VARIABLE_BYTES = 4096
 # CloudFormation gives a resource two hours. The rest is for Batch to take the old hosts down.

@@ -1,13 +1,11 @@
-"""What CloudFormation would make of a template and its parameters, worked out with the local stack's resolver."""
+"""What CloudFormation would make of a template and its parameters."""
 
 import json
 from collections.abc import Mapping
 from typing import Any, Self
 
 from gpubatch.assets import project_root
-from gpubatch_local.deploy.intrinsics import Created, Resolver
-from gpubatch_local.deploy.template import Template, read
-from gpubatch_local.names import ACCOUNT
+from gpubatch.template import Created, Resolver, Template, parse
 
 # Of the names that CloudFormation makes up, only the length matters here: its most, and what the ARN adds.
 _GENERATED = {
@@ -19,17 +17,23 @@ _GENERATED = {
     "AWS::SQS::Queue": (80, "arn:aws:sqs:{region}:{account}:"),
 }
 _RANDOM_SUFFIX = "X" * 12
+_ACCOUNT = "0" * 12
 
 
 class Preview:
     def __init__(self, template: Template, parameters: Mapping[str, str], stack: str, region: str) -> None:
         self._template, self._stack, self._region = template, stack, region
-        known = {**parameters, "AWS::StackName": stack, "AWS::Region": region}
-        self._resolver = Resolver(template, known, stack, self._stand_in)
+        pseudo = {
+            "AWS::AccountId": _ACCOUNT,
+            "AWS::Region": region,
+            "AWS::StackId": stack,
+            "AWS::StackName": stack,
+        }
+        self._resolver = Resolver(template, {**parameters, **pseudo}, self._stand_in)
 
     @classmethod
     def of_this_version(cls, parameters: Mapping[str, str], stack: str, region: str) -> Self:
-        return cls(read(project_root() / "template.yaml"), parameters, stack, region)
+        return cls(parse((project_root() / "template.yaml").read_bytes()), parameters, stack, region)
 
     def has(self, resource: str) -> bool:
         declared = self._template["Resources"].get(resource)
@@ -67,6 +71,6 @@ class Preview:
             return Created(f"subnet-{resource:0>17}")
         longest, prefix = _GENERATED.get(kind, (255, ""))
         name = f"{self._stack}-{resource}-{_RANDOM_SUFFIX}"[:longest]
-        arn = prefix.format(region=self._region, account=ACCOUNT) + name
+        arn = prefix.format(region=self._region, account=_ACCOUNT) + name
         attributes = {"Arn": arn, "GroupId": name, "LatestVersionNumber": "1"}
         return Created(arn if kind == "AWS::SNS::Topic" else name, attributes)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpubatch_local.deploy.intrinsics import Created
+from gpubatch.template import Created
 from gpubatch_local.deploy.resource import Creator, Resource
 
 

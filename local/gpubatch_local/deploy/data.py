@@ -3,7 +3,7 @@
 import json
 from datetime import timedelta
 
-from gpubatch_local.deploy.intrinsics import Created
+from gpubatch.template import Created
 from gpubatch_local.deploy.resource import Creator, Resource
 from gpubatch_local.names import arn
 

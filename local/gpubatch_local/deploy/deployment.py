@@ -4,10 +4,10 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from gpubatch.template import Created, Resolver, Template
 from gpubatch_local.cloud import Cloud
 from gpubatch_local.config import Config
 from gpubatch_local.deploy import compute, data, serverless, template
-from gpubatch_local.deploy.intrinsics import Created, Resolver
 from gpubatch_local.deploy.resource import Creator, Resource
 from gpubatch_local.errors import AwsError, LocalStackError
 from gpubatch_local.iam.policy import as_list
@@ -48,13 +48,13 @@ def deploy(cloud: Cloud, config: Config) -> None:
 
 
 class _Deployment:
-    def __init__(
-        self, cloud: Cloud, config: Config, expanded: template.Template, parameters: dict[str, str]
-    ) -> None:
+    def __init__(self, cloud: Cloud, config: Config, expanded: Template, parameters: dict[str, str]) -> None:
         self._cloud = cloud
         self._config = config
         self._template = expanded
-        self._resolver = Resolver(expanded, parameters, cloud.stacks.id, self._resource)
+        self._resolver = Resolver(
+            expanded, template.pseudo_parameters(cloud.stacks.id) | parameters, self._resource
+        )
         self._created: dict[str, Created] = {}
         self._under_way: list[str] = []
 

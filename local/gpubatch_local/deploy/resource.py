@@ -8,10 +8,9 @@ from typing import Any
 
 from moto.core.utils import get_service_model
 
+from gpubatch.template import Created, as_text
 from gpubatch_local.cloud import Cloud
 from gpubatch_local.config import Config
-from gpubatch_local.deploy.intrinsics import Created
-from gpubatch_local.deploy.template import as_text
 from gpubatch_local.names import STACK
 
 Creator = Callable[["Resource"], Created]

@@ -3,9 +3,8 @@
 import json
 import re
 
-from gpubatch_local.deploy.intrinsics import Created
+from gpubatch.template import Created, as_text
 from gpubatch_local.deploy.resource import Creator, Resource
-from gpubatch_local.deploy.template import as_text
 from gpubatch_local.functions.asynchronous import EventQueue
 from gpubatch_local.functions.function import Function
 from gpubatch_local.functions.queue_source import QueueSource

@@ -11,19 +11,11 @@ import yaml
 from samtranslator.model.exceptions import InvalidDocumentException  # type: ignore[import-untyped]
 from samtranslator.parser.parser import Parser  # type: ignore[import-untyped]
 from samtranslator.translator.translator import Translator  # type: ignore[import-untyped]
-from samtranslator.yaml_helper import intrinsics_multi_constructor  # type: ignore[import-untyped]
 
 from gpubatch.domain.hardware.catalogue import GPU_MODELS
+from gpubatch.template import Template, as_text, parse
 from gpubatch_local.errors import LocalStackError
-
-Template = dict[str, Any]
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """SAM's own reader uses the pure-Python parser, which is several times slower."""
-
-
-_Loader.add_multi_constructor("!", intrinsics_multi_constructor)
+from gpubatch_local.names import ACCOUNT, REGION, STACK
 
 
 def read(path: Path) -> Template:
@@ -31,11 +23,6 @@ def read(path: Path) -> Template:
         return parse(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise LocalStackError(f"Cannot read the template {path}: {error}") from None
-
-
-def parse(text: str | bytes) -> Template:
-    template: Template = yaml.load(text, _Loader)
-    return template
 
 
 def settle_parameters(template: Template, given: Mapping[str, str]) -> dict[str, str]:
@@ -58,6 +45,15 @@ def settle_parameters(template: Template, given: Mapping[str, str]) -> dict[str,
     return values
 
 
+def pseudo_parameters(stack_id: str) -> dict[str, str]:
+    return {
+        "AWS::AccountId": ACCOUNT,
+        "AWS::Region": REGION,
+        "AWS::StackId": stack_id,
+        "AWS::StackName": STACK,
+    }
+
+
 def expand(template: Template, parameters: dict[str, str]) -> Template:
     """Plain CloudFormation. A function's or a layer's folder comes out as its `S3Key`."""
     for resource in template["Resources"].values():
@@ -70,10 +66,6 @@ def expand(template: Template, parameters: dict[str, str]) -> Template:
         raise LocalStackError(
             " ".join(["SAM refuses the template.", *(each.message for each in error.causes)])
         ) from None
-
-
-def as_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _objection(value: str, rules: dict[str, Any]) -> str | None:

@@ -1,4 +1,4 @@
-"""CloudFormation's intrinsic functions. An unknown one raises an error."""
+"""Reads a CloudFormation template and resolves its intrinsic functions, for `deploy` and the local stack."""
 
 import base64
 import re
@@ -6,10 +6,28 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpubatch_local.deploy.template import Template, as_text
-from gpubatch_local.names import ACCOUNT, REGION, STACK
+import yaml
+from samtranslator.yaml_helper import intrinsics_multi_constructor  # type: ignore[import-untyped]
 
 _NO_VALUE = object()
+
+Template = dict[str, Any]
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """SAM's own reader uses the pure-Python parser, which is several times slower."""
+
+
+_Loader.add_multi_constructor("!", intrinsics_multi_constructor)
+
+
+def parse(text: str | bytes) -> Template:
+    template: Template = yaml.load(text, _Loader)
+    return template
+
+
+def as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @dataclass(frozen=True)
@@ -21,22 +39,16 @@ class Created:
 
 
 class Resolver:
+    """`parameters` include AWS::AccountId, AWS::Region and the other pseudo parameters that vary by stack."""
+
     def __init__(
-        self,
-        template: Template,
-        parameters: Mapping[str, str],
-        stack_id: str,
-        resource: Callable[[str], Created],
+        self, template: Template, parameters: Mapping[str, str], resource: Callable[[str], Created]
     ) -> None:
         self._template = template
         self._resource = resource
         self._known = {
-            "AWS::AccountId": ACCOUNT,
             "AWS::NoValue": _NO_VALUE,
             "AWS::Partition": "aws",
-            "AWS::Region": REGION,
-            "AWS::StackId": stack_id,
-            "AWS::StackName": STACK,
             "AWS::URLSuffix": "amazonaws.com",
             **parameters,
         }
@@ -86,7 +98,7 @@ class Resolver:
             case "Fn::FindInMap", [mapping, first, second]:
                 return self._template["Mappings"][mapping][first][second]
             case "Fn::GetAZs", str():
-                return [REGION + letter for letter in "abcdef"]
+                return [f"{self._known['AWS::Region']}{letter}" for letter in "abcdef"]
             case "Fn::Base64", str(text):
                 return base64.b64encode(text.encode()).decode()
             case "Fn::Equals", [left, right]:
@@ -97,12 +109,12 @@ class Resolver:
                 return all(values)
             case "Fn::Or", list(values):
                 return any(values)
-        raise ValueError(f"the local stack does not know {name} with the argument {argument!r}")
+        raise ValueError(f"{name} with the argument {argument!r} can't be resolved")
 
     def _attribute(self, resource: str, attribute: str) -> str:
         attributes = self._resource(resource).attributes
         if attribute not in attributes:
-            raise ValueError(f"the local stack does not know the attribute {resource}.{attribute}")
+            raise ValueError(f"the attribute {resource}.{attribute} is not known")
         return attributes[attribute]
 
     def _substitute(self, text: str, variables: dict[str, Any]) -> str:
