@@ -26,16 +26,9 @@ from gpubatch.domain.workload import (
     secrets,
     workload_rules,
 )
+from gpubatch.domain.workload.fields import LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from gpubatch.domain.workload.request import JobRequest
-from gpubatch.domain.workload.workload import (
-    LONGEST_TIMEOUT,
-    MAX_EXCLUDES,
-    SHORTEST_TIMEOUT,
-    ScheduleTrigger,
-    Sidecar,
-    UploadTrigger,
-    Workload,
-)
+from gpubatch.domain.workload.workload import MAX_EXCLUDES, ScheduleTrigger, Sidecar, UploadTrigger, Workload
 from gpubatch.runner.cache import cache
 from gpubatch.runner.saving import result, workdir
 from gpubatch_cli.moving_in import project

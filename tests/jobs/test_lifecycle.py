@@ -4,6 +4,7 @@ import pytest
 
 from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.job import lifecycle, moves
+from gpubatch.domain.job.attempts import attempts_to_allow
 from gpubatch.domain.job.batch_job import BatchAttempt, BatchContainer, BatchJob
 from gpubatch.domain.job.job import Status
 from gpubatch.domain.job.lifecycle import JobOutcome
@@ -180,7 +181,7 @@ class TestRelaunching:
         [
             (in_batch("FAILED", LOST), True),
             (in_batch("FAILED", attempt("Task failed to start", None, PULL_FAILED)), True),
-            (in_batch("FAILED", status_reason=lifecycle.FALLBACK_REASON), True),
+            (in_batch("FAILED", status_reason=moves.FALLBACK_REASON), True),
             (in_batch("FAILED", LOST, attempt(exit_code=1)), False),
             (in_batch("FAILED", attempt(TIMED_OUT, 137)), False),
             (in_batch("FAILED", LOST, status_reason="Terminated in the console"), False),
@@ -190,18 +191,18 @@ class TestRelaunching:
         ids=["lost host", "pull", "no Spot", "exit", "timeout", "by hand", "one retry left", "none left"],
     )
     def test_only_a_failure_that_is_not_the_commands_own_is_relaunched(self, submitted, job, expected):
-        assert lifecycle.will_relaunch(submitted, job) is expected
+        assert moves.will_relaunch(submitted, job) is expected
 
     def test_a_cancelled_job_is_not_relaunched(self, running):
-        assert not lifecycle.will_relaunch(lifecycle.cancel(running, NOW), in_batch("FAILED", LOST))
+        assert not moves.will_relaunch(lifecycle.cancel(running, NOW), in_batch("FAILED", LOST))
 
     def test_one_interruption_stays_on_spot_with_one_more_try_there(self, submitted, running):
         record = moves.relaunch(STACK, running, in_batch("FAILED", LOST), NOW + 80)
 
         assert (record.status, record.batch_job_id, record.placement.market) == ("QUEUED", None, "spot")
         assert (
-            lifecycle.attempts_to_allow(submitted),
-            lifecycle.attempts_to_allow(record),
+            attempts_to_allow(submitted),
+            attempts_to_allow(record),
         ) == (2, 1)
 
     def test_two_interruptions_move_to_on_demand_and_stay_charged_at_the_spot_price(self, running):
@@ -210,7 +211,7 @@ class TestRelaunching:
         assert (record.placement.market, record.queues[-1], record.places) == ("on-demand", ON_DEMAND, [])
         assert record.cost.hourly_usd == running.places[1].hourly_usd
         assert [one.hourly_usd for one in record.attempts] == [running.placement.hourly_usd] * 2
-        assert lifecycle.attempts_to_allow(record) == 2
+        assert attempts_to_allow(record) == 2
 
 
 class TestEnding:

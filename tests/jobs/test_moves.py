@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gpubatch.domain.base.causes import Cause, Diagnosis
-from gpubatch.domain.job import lifecycle
+from gpubatch.domain.job import moves
 from gpubatch.domain.job.live import LiveJobSummary
 from gpubatch.domain.job.money import month_of
 from gpubatch.domain.job.record import JobRecord, TriggerRecord
@@ -382,7 +382,7 @@ class TestAnUpgrade:
         assert route(world) == ["t4_spot", "t4_on-demand"]
 
     def test_a_job_that_the_older_watchdog_cancelled_moves(self, world):
-        world.batch.cancel("batch-1", lifecycle.FALLBACK_REASON)
+        world.batch.cancel("batch-1", moves.FALLBACK_REASON)
         world.run(60)
 
         assert [record.status for record in world.jobs.records.values()] == ["SUCCEEDED"]

@@ -149,7 +149,7 @@ SAFEGUARDS = [
     Safeguard(
         "a Batch job that was cancelled for a move is followed by another",
         promises.NEVER_LOST,
-        "domain/job/lifecycle.py",
+        "domain/job/moves.py",
         "(MOVE_REASON, FALLBACK_REASON)",
         "FALLBACK_REASON",
     ),

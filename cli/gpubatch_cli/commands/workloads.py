@@ -13,7 +13,7 @@ from gpubatch.client.schema import workload_schema
 from gpubatch.client.workload_file import WorkloadFile
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.workload.named_inputs import lacking_inputs
-from gpubatch.domain.workload.workload_rules import needs_input
+from gpubatch.domain.workload.placeholder_rules import uses_input
 from gpubatch_cli.commands.revisions import print_history
 from gpubatch_cli.errors import ERROR, UsageError
 from gpubatch_cli.options import Json, Target, Yes
@@ -90,7 +90,7 @@ def apply(
     elif len(files) == 1:
         workload = files[0].workload
         needs = "".join(f" -p {name}=..." for name, one in workload.params.items() if one.default is None)
-        needs += " --input PATH" if workload.uploads or needs_input(*workload.command) else ""
+        needs += " --input PATH" if workload.uploads or uses_input(workload) else ""
         needs += "".join(f" --inputs {name}=PATH" for name in lacking_inputs(workload))
         hint("Start a job", f"gpubatch submit {workload.name}{needs} --logs{target.flags}")
 

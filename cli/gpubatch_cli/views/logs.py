@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from gpubatch.domain.job.job import LogEvent
-from gpubatch.domain.workload.workload import MAIN_CONTAINER
+from gpubatch.domain.workload.spec import MAIN_CONTAINER
 from gpubatch_cli.output import say, show
 
 # Colours and cursor movements, links and window titles, and the backspaces with which Keras redraws.

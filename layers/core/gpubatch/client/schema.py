@@ -3,7 +3,8 @@
 from typing import Any
 
 from gpubatch.domain.hardware.catalogue import GPU_MODELS
-from gpubatch.domain.workload.workload import NAME_PATTERN, Workload
+from gpubatch.domain.workload.fields import NAME_PATTERN
+from gpubatch.domain.workload.workload import Workload
 
 Schema = dict[str, Any]
 

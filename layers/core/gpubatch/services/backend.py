@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from gpubatch.domain.base.errors import CallFailed, NotFound, Unreadable
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.stack import Stack
+from gpubatch.domain.workload.fields import is_name
 from gpubatch.domain.workload.spec import Revision
-from gpubatch.domain.workload.workload import is_name
 from gpubatch.services import ports
 from gpubatch.services.placement.placer import Placer
 from gpubatch.services.placement.shortage_cache import ShortageCache

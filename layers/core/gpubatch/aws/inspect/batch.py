@@ -16,7 +16,7 @@ from gpubatch.domain.diagnosis.waiting.facts import (
     TemplateRef,
 )
 from gpubatch.domain.job.batch_job import parse_batch_job
-from gpubatch.domain.workload.workload import MAIN_CONTAINER
+from gpubatch.domain.workload.spec import MAIN_CONTAINER
 
 
 class BatchReads(Reads):

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
+DAY = 86400
+
 # Memory is sold in powers of two, so GB means GiB here, as it does on a data sheet.
 _MIB_IN = {"m": 1, "g": 1024, "t": 1024 * 1024}
 _SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,6})?) *([mgt])(?:i?b?)", re.ASCII)
@@ -14,7 +16,7 @@ _SECONDS_IN = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
-    **dict.fromkeys(["d", "day", "days"], 86400),
+    **dict.fromkeys(["d", "day", "days"], DAY),
 }
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,6})?) *([a-z]+) *", re.ASCII)
 _BARE_NUMBER = re.compile(r"\d{1,9}(\.\d+)?", re.ASCII)
@@ -54,6 +56,11 @@ def format_duration(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return "".join(f"{n}{unit}" for n, unit in ((hours, "h"), (minute, "m"), (second, "s")) if n) or "0s"
+
+
+def format_limit(seconds: int) -> str:
+    """As `format_duration`, but in days where it is a whole number of them."""
+    return format_duration(seconds) if seconds % DAY else f"{seconds // DAY}d"
 
 
 # Numbers in Python, text with a unit in JSON. Users must give the unit, but our own code may pass a number.

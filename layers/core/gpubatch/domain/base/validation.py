@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gpubatch.domain.base.errors import FieldError, Invalid
@@ -36,6 +37,24 @@ def parse(model: type[M], raw: object) -> M:
         return model.model_validate(raw)
     except ValidationError as error:
         raise Invalid(field_errors(error, model=model)) from None
+
+
+def matching(pattern: str, message: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(message)
+        return text
+
+    return AfterValidator(check)
+
+
+def between(least: int, most: int, show: Callable[[int], str]) -> AfterValidator:
+    def check(value: int) -> int:
+        if not least <= value <= most:
+            raise ValueError(f"must be between {show(least)} and {show(most)}")
+        return value
+
+    return AfterValidator(check)
 
 
 def field_errors(

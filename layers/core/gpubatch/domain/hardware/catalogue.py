@@ -260,6 +260,10 @@ def sizes_on(parameters: Mapping[str, str]) -> list[str]:
     return [size.name for size in sizes if parameters.get(size.switch) == "true"]
 
 
+def larger_models(than_gb: int, ceiling_mib: int) -> list[str]:
+    return [model.name for model in GPU_MODELS if than_gb < model.memory_gb <= ceiling_mib / 1024]
+
+
 def _letters(text: str) -> str:
     return re.sub(r"nvidia|tesla|tensorcore|gpu", "", re.sub(r"[\s_-]", "", text.lower()))
 

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from gpubatch.domain.base.model import Value
-from gpubatch.domain.job.failed_starts import container_may_start_next_time, task_may_start_next_time
-from gpubatch.domain.workload.workload import MAIN_CONTAINER
+from gpubatch.domain.job.failed_starts import PULL, container_may_start_next_time, task_may_start_next_time
+from gpubatch.domain.workload.spec import MAIN_CONTAINER
 
 SOLE_CONTAINER = "default"  # what Batch calls the container of a job that has no sidecars
 NOT_STARTED = "Task failed to start"
-# How a container's reason begins. ECS has a CannotPull error for the manifest, the layers, ECR and the login.
-FAILED_PULLS = ("CannotPull", "DockerTimeoutError")
+# How a container's reason begins.
+FAILED_PULLS = (PULL, "DockerTimeoutError")
 
 
 class BatchContainer(Value):

@@ -1,4 +1,4 @@
-"""Every change that can happen to a job's record.
+"""The changes to a job's record, from its admission to its end. Relaunches are in `moves.py`.
 
 Each takes the record as last read and returns the next, or the same one if the change no longer applies.
 The caller writes it on condition that the record is still as read, so each must be safe to apply again.
@@ -9,23 +9,20 @@ from typing import Any
 from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.base.model import Value
 from gpubatch.domain.base.validation import clipped
-from gpubatch.domain.hardware.resources import Market
-from gpubatch.domain.job.batch_job import BatchAttempt, BatchJob
+from gpubatch.domain.job.attempts import why_retried, with_attempts
+from gpubatch.domain.job.batch_job import BatchJob
 from gpubatch.domain.job.job import Status, to_datetime
 from gpubatch.domain.job.metrics import Progress, Reading
 from gpubatch.domain.job.out_of_memory import MemoryKind
-from gpubatch.domain.job.record import AttemptRecord, JobRecord, Launch, Lease, split_batch_name
+from gpubatch.domain.job.record import JobRecord, Lease, split_batch_name
 from gpubatch.domain.job.report import GpuUse
 from gpubatch.domain.job.time_spent import TimeSpent
 
 # Batch hands these texts back as the job's status reason, which is its only mark of who cancelled it. Live jobs carry
 # them through an upgrade, so they are identifiers, and must never be reworded.
-MOVE_REASON = "gpubatch: moving"  # followed by where to, and why
-FALLBACK_REASON = "gpubatch: Spot did not come in time, so the job moves to On-Demand"
 CANCEL_REASON = "gpubatch: cancelled by request"
 STRAY_REASON = "gpubatch: a duplicate, or a job that was cancelled as it was submitted"
 
-SPOT_INTERRUPTIONS = 2  # after this many, spot-first moves to On-Demand
 MAX_REFUSALS = 3
 REFUSAL_PAUSE_SECONDS = 20  # a new role or job definition can take some seconds to be known everywhere
 STRAY_SECONDS = 15 * 60
@@ -57,7 +54,7 @@ def hold(record: JobRecord, why: Diagnosis, now: float) -> JobRecord:
 
 
 def follow(record: JobRecord, parent: JobRecord, stand_in: JobRecord, now: float) -> JobRecord:
-    """Makes a held job wait for another of its dependency's family, and read that one's outputs."""
+    """Makes a held job wait for another try of its dependency, and read that one's outputs."""
     if record.admitted or record.status.ended or parent.id not in record.depends_on:
         return record
 
@@ -185,52 +182,6 @@ def block(record: JobRecord, job: BatchJob) -> JobRecord:
     return record.but(blocked_reason=reason) if waits and record.blocked_reason != reason else record
 
 
-def will_relaunch(record: JobRecord, job: BatchJob) -> bool:
-    """Whether a new Batch job follows this one. Never relaunch after the command itself has exited."""
-    if job.status != "FAILED" or record.cancel_requested or not all(map(_is_retryable, job.attempts)):
-        return False
-    if len(with_attempts(record, job).attempts) > record.accepted.retries:
-        return False
-    gave_up = bool(job.attempts) and job.status_reason == job.attempts[-1].status_reason
-    return gave_up or (job.status_reason or "").startswith((MOVE_REASON, FALLBACK_REASON))
-
-
-def will_try_python(record: JobRecord, job: BatchJob, outcome: JobOutcome) -> bool:
-    """Only a shell could look for both names in one launch, and an image need not have one."""
-    if not outcome.lacks_python3 or record.python != "python3" or record.cancel_requested:
-        return False
-    return is_newer(record, job) and len(with_attempts(record, job).attempts) <= record.accepted.retries
-
-
-def try_python(record: JobRecord, job: BatchJob, now: float) -> JobRecord:
-    note = "The image has no python3, so the job starts again with python."
-    record = with_attempts(record, job).with_warnings(f"{note} Add python3 to the image to save that time.")
-    return requeue(record.but(python="python"), note, now)
-
-
-def will_start_again(record: JobRecord, job: BatchJob, outcome: JobOutcome) -> bool:
-    """ECS starts the main container without a sidecar that it could not pull, so Batch sees no failed start."""
-    if outcome.failed_start is None or record.cancel_requested:
-        return False
-    return is_newer(record, job) and len(with_attempts(record, job).attempts) <= record.accepted.retries
-
-
-def start_again(record: JobRecord, job: BatchJob, outcome: JobOutcome, now: float) -> JobRecord:
-    record = with_attempts(record, job)
-    note = f"Attempt {len(record.attempts)} could not start ({outcome.failed_start}). Trying again."
-    return requeue(record, note, now)
-
-
-def requeue(record: JobRecord, note: str, now: float) -> JobRecord:
-    return record.with_status(Status.QUEUED, now, note).but(
-        batch_job_id=None,
-        launch=Launch(n=record.launch.n + 1),
-        diagnosis=None,
-        blocked_reason=None,
-        waiting_since=record.waiting_since or now,
-    )
-
-
 def conclude(record: JobRecord, job: BatchJob, outcome: JobOutcome, now: float) -> JobRecord:
     """Applies the end of the Batch job."""
     if not is_newer(record, job):
@@ -295,60 +246,3 @@ def finish(
         waiting_since=None,
         blocked_reason=None,
     )
-
-
-def attempts_left(record: JobRecord) -> int:
-    """For a job that is about to be launched."""
-    return max(1, 1 + record.accepted.retries - len(record.attempts))
-
-
-def attempts_to_allow(record: JobRecord) -> int:
-    """For the next Batch job. Batch retries on the same queue only, so it must give up when it is time to move."""
-    left = attempts_left(record)
-    if record.can_leave_spot:
-        left = min(left, SPOT_INTERRUPTIONS - interruptions(record))
-    return max(1, left)
-
-
-def interruptions(record: JobRecord) -> int:
-    return sum(attempt.interrupted and attempt.market is Market.SPOT for attempt in record.attempts)
-
-
-def _is_retryable(attempt: BatchAttempt) -> bool:
-    return attempt.lost_host or attempt.may_start_next_time
-
-
-def why_retried(attempts: list[AttemptRecord], job: BatchJob) -> str:
-    ended = [attempt for attempt in attempts if attempt.batch_job_id == job.id][len(job.attempts) - 1]
-    what = "lost its host" if ended.interrupted else "could not start"
-    return f"Attempt {ended.number} {what} ({ended.reason}). Trying again."
-
-
-def with_attempts(record: JobRecord, job: BatchJob) -> JobRecord:
-    attempts = [attempt for attempt in record.attempts if attempt.batch_job_id != job.id]
-    seen = list(job.attempts)
-    if job.status == "RUNNING":
-        seen.append(job.current.but(stopped_at=None, status_reason=None))
-    placement = record.placed
-    for one in seen:
-        reason = "; ".join(filter(None, [one.status_reason, one.main.reason]))
-        earlier = record.attempts[len(attempts)] if len(attempts) < len(record.attempts) else None
-        attempts.append(
-            AttemptRecord(
-                **(earlier.model_extra or {} if earlier else {}),  # what a later release added
-                number=len(attempts) + 1,
-                batch_job_id=job.id,
-                instance_type=placement.instance_type,
-                market=placement.market,
-                hourly_usd=placement.hourly_usd,
-                on_demand_usd=placement.on_demand_usd,
-                started_at=to_datetime(one.started_at) if one.started_at else None,
-                stopped_at=to_datetime(one.stopped_at) if one.stopped_at else None,
-                exit_code=one.main.exit_code if one.stopped_at else None,
-                reason=clipped(reason) or None,
-                interrupted=one.lost_host,
-                log_streams={each.name: each.log_stream for each in one.containers if each.log_stream},
-            )
-        )
-    started = next((attempt.started_at for attempt in attempts if attempt.started_at), None)
-    return record.but(attempts=attempts, started_at=started)

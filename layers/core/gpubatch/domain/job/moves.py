@@ -6,19 +6,30 @@ from typing import NamedTuple
 from gpubatch.domain.base.causes import Cause
 from gpubatch.domain.base.wording import ago, counted
 from gpubatch.domain.hardware.resources import Market
-from gpubatch.domain.job import lifecycle
+from gpubatch.domain.job.attempts import (
+    SPOT_INTERRUPTIONS,
+    attempts_left,
+    interruptions,
+    why_retried,
+    with_attempts,
+)
 from gpubatch.domain.job.batch_job import BatchJob
 from gpubatch.domain.job.job import Status, hours_between
-from gpubatch.domain.job.record import JobRecord
+from gpubatch.domain.job.lifecycle import JobOutcome, is_newer
+from gpubatch.domain.job.record import JobRecord, Launch
 from gpubatch.domain.placement.placement import Placement
-from gpubatch.domain.placement.prices import format_hourly
+from gpubatch.domain.placement.prices import format_hourly, most_usd
 from gpubatch.domain.placement.shortages import Shortage, Shortages
 from gpubatch.domain.stack import Stack
+
+# Batch hands these back as the job's status reason. Live jobs carry them through an upgrade, so never reword them.
+MOVE_REASON = "gpubatch: moving"  # followed by where to, and why
+FALLBACK_REASON = "gpubatch: Spot did not come in time, so the job moves to On-Demand"
 
 # Why a job moves, besides a `Cause` that shows a shortage.
 SPOT_WAIT, NO_HOST, INTERRUPTED = "spot_wait", "no_host", "interrupted"
 
-_STORIES: dict[str, str] = {
+_EXPLANATIONS: dict[str, str] = {
     SPOT_WAIT: "Spot did not come in time.",
     Cause.NO_SPOT_CAPACITY: "EC2 has no capacity for {place}.",
     Cause.NO_CAPACITY: "EC2 has no capacity for {place}.",
@@ -38,32 +49,30 @@ class Order(NamedTuple):
     @property
     def cancel_reason(self) -> str:
         if self.to is None:
-            return lifecycle.FALLBACK_REASON
-        return f"{lifecycle.MOVE_REASON} to={self.to} why={self.why}"
+            return FALLBACK_REASON
+        return f"{MOVE_REASON} to={self.to} why={self.why}"
 
     @classmethod
     def given_to(cls, job: BatchJob) -> "Order | None":
-        if job.status_reason == lifecycle.FALLBACK_REASON:
+        if job.status_reason == FALLBACK_REASON:
             return cls(None, SPOT_WAIT)
-        found = re.match(rf"{lifecycle.MOVE_REASON} to=(\S+) why=(\S+)", job.status_reason or "")
+        found = re.match(rf"{MOVE_REASON} to=(\S+) why=(\S+)", job.status_reason or "")
         return cls(found[1], found[2]) if found else None
 
 
 def max_usd_at(record: JobRecord, place: Placement) -> float:
     """The most that the job could cost in all, if it went on at this place."""
     terms, reserved = record.accepted, record.cost.max_usd if record.cost else 0
-    an_attempt = place.hourly_usd * terms.timeout_seconds / 3600
-    left = lifecycle.attempts_left(record)
-    if len(record.attempts) + left <= 1 + terms.retries and (
-        round(an_attempt * (1 + terms.retries), 6) <= reserved
-    ):
+    allowed, left = 1 + terms.retries, attempts_left(record)
+    from_the_start = most_usd(place.hourly_usd, terms.timeout_seconds, allowed)
+    if len(record.attempts) + left <= allowed and from_the_start <= reserved:
         return reserved
     spent = sum(
         one.hourly_usd * hours_between(one.started_at, one.stopped_at)
         for one in record.attempts
         if one.stopped_at
     )
-    return max(reserved, round(spent + an_attempt * left, 6))
+    return max(reserved, round(spent + most_usd(place.hourly_usd, terms.timeout_seconds, left), 6))
 
 
 def within_cost_limit(record: JobRecord, place: Placement) -> bool:
@@ -86,11 +95,11 @@ def relaunch_at(
     stack: Stack, record: JobRecord, job: BatchJob, places: list[Placement], note: str, now: float
 ) -> JobRecord:
     """Follows the Batch job that has ended with a new one, at the first of a new list of places."""
-    record = placed_at(stack, lifecycle.with_attempts(record, job), places[0])
+    record = placed_at(stack, with_attempts(record, job), places[0])
     queue = record.queues[-1]
     # An alert about its wait is filed under the first queue.
     queues = [*dict.fromkeys([queue, *record.queues]), queue]
-    return lifecycle.requeue(record.but(places=places if len(places) > 1 else [], queues=queues), note, now)
+    return requeue(record.but(places=places if len(places) > 1 else [], queues=queues), note, now)
 
 
 def alternatives(record: JobRecord) -> list[Placement]:
@@ -110,23 +119,70 @@ def skip_shortages(stack: Stack, record: JobRecord, shortages: Shortages, now: f
     place = next((one for one in alternatives(record) if not shortage(one)), None) if short else None
     if short is None or place is None:
         return record
-    note = f"{_story(short.cause, record.placed)} That was seen {ago(now - short.at)}, so it starts at {named(place)}."
+    why = _explanation(short.cause, record.placed)
+    note = f"{why} That was seen {ago(now - short.at)}, so it starts at {named(place)}."
     return placed_at(stack, record, place).with_status(Status.QUEUED, now, note)
+
+
+def will_relaunch(record: JobRecord, job: BatchJob) -> bool:
+    """Whether a new Batch job follows this one. Never relaunch after the command itself has exited."""
+    command_never_exited = all(one.lost_host or one.may_start_next_time for one in job.attempts)
+    if job.status != "FAILED" or not command_never_exited or not _may_retry(record, job):
+        return False
+    gave_up = bool(job.attempts) and job.status_reason == job.attempts[-1].status_reason
+    return gave_up or (job.status_reason or "").startswith((MOVE_REASON, FALLBACK_REASON))
+
+
+def will_try_python(record: JobRecord, job: BatchJob, outcome: JobOutcome) -> bool:
+    """Only a shell could look for both names in one launch, and an image need not have one."""
+    lacks_it = outcome.lacks_python3 and record.python == "python3"
+    return lacks_it and is_newer(record, job) and _may_retry(record, job)
+
+
+def try_python(record: JobRecord, job: BatchJob, now: float) -> JobRecord:
+    note = "The image has no python3, so the job starts again with python."
+    record = with_attempts(record, job).with_warnings(f"{note} Add python3 to the image to save that time.")
+    return requeue(record.but(python="python"), note, now)
+
+
+def will_start_again(record: JobRecord, job: BatchJob, outcome: JobOutcome) -> bool:
+    """ECS starts the main container without a sidecar that it could not pull, so Batch sees no failed start."""
+    return outcome.failed_start is not None and is_newer(record, job) and _may_retry(record, job)
+
+
+def start_again(record: JobRecord, job: BatchJob, outcome: JobOutcome, now: float) -> JobRecord:
+    record = with_attempts(record, job)
+    note = f"Attempt {len(record.attempts)} could not start ({outcome.failed_start}). Trying again."
+    return requeue(record, note, now)
+
+
+def requeue(record: JobRecord, note: str, now: float) -> JobRecord:
+    return record.with_status(Status.QUEUED, now, note).but(
+        batch_job_id=None,
+        launch=Launch(n=record.launch.n + 1),
+        diagnosis=None,
+        blocked_reason=None,
+        waiting_since=record.waiting_since or now,
+    )
+
+
+def _may_retry(record: JobRecord, job: BatchJob) -> bool:
+    return not record.cancel_requested and len(with_attempts(record, job).attempts) <= record.accepted.retries
 
 
 def relaunch(
     stack: Stack, record: JobRecord, job: BatchJob, now: float, *, budget_has_room: bool = True
 ) -> JobRecord:
     """Follows a Batch job that was cancelled for a move, or that gave up after lost hosts or failed pulls."""
-    if not lifecycle.is_newer(record, job) or not lifecycle.will_relaunch(record, job):
+    if not is_newer(record, job) or not will_relaunch(record, job):
         return record
-    record = lifecycle.with_attempts(record, job)
-    interruptions = lifecycle.interruptions(record)
+    record = with_attempts(record, job)
+    lost_hosts = interruptions(record)
     order = Order.given_to(job)
-    if order is None and record.can_leave_spot and interruptions >= lifecycle.SPOT_INTERRUPTIONS:
+    if order is None and record.can_leave_spot and lost_hosts >= SPOT_INTERRUPTIONS:
         order = Order(None, INTERRUPTED)
     if order is None:
-        return lifecycle.requeue(record, lifecycle.why_retried(record.attempts, job), now)
+        return requeue(record, why_retried(record.attempts, job), now)
 
     on_demand = [place for place in record.places if place.market is Market.ON_DEMAND]
     wanted = [place for place in record.places if place.key == order.to] if order.to else on_demand
@@ -137,16 +193,16 @@ def relaunch(
     else:
         where = f" Moving to {named(place)}."
     if order.why == INTERRUPTED:
-        note = f"Spot took the host back {counted(interruptions, 'time')}.{where}"
+        note = f"Spot took the host back {counted(lost_hosts, 'time')}.{where}"
         if place and budget_has_room:  # for good, so its list loses the Spot places
             record = placed_at(stack, record, place).but(places=on_demand if len(on_demand) > 1 else [])
-        return lifecycle.requeue(record, note, now)
+        return requeue(record, note, now)
     moved = placed_at(stack, record, place) if place and budget_has_room else record
-    return _wait_on(moved, job, _story(order.why, record.placed) + where, now)
+    return _wait_on(moved, job, _explanation(order.why, record.placed) + where, now)
 
 
-def _story(why: str, place: Placement) -> str:
-    return _STORIES.get(why, "No host came for {place}.").format(place=place.label)
+def _explanation(why: str, place: Placement) -> str:
+    return _EXPLANATIONS.get(why, "No host came for {place}.").format(place=place.label)
 
 
 def named(place: Placement) -> str:
@@ -164,5 +220,5 @@ def _wait_on(record: JobRecord, job: BatchJob, note: str, now: float) -> JobReco
         last_move = max(n for n, entry in enumerate(record.history) if entry.status is Status.QUEUED)
         record = record.but(history=record.history[:last_move])
         note = f"Still no host, after {moves - 1:,} moves. {note}"
-    record = lifecycle.requeue(record, note, now)
+    record = requeue(record, note, now)
     return record.but(launch=record.launch.but(moves=moves, waits_since=since or now))

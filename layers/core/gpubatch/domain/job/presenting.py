@@ -8,7 +8,7 @@ from gpubatch.domain.hardware.resources import GpuSpec, Market
 from gpubatch.domain.job.delivery import DeliveryRecord
 from gpubatch.domain.job.job import Job, Requested, TriggerType
 from gpubatch.domain.job.people import submitter_of
-from gpubatch.domain.job.record import JobRecord, TriggerRecord
+from gpubatch.domain.job.record import JobRecord, Terms, TriggerRecord
 
 
 def to_api_job(record: JobRecord, now: float, wait: Diagnosis | None = None) -> Job:
@@ -25,13 +25,18 @@ def to_api_job(record: JobRecord, now: float, wait: Diagnosis | None = None) -> 
         attempts=[_with_known_market(attempt) for attempt in record.attempts],
         history=[entry for entry in record.history if is_known(entry.status)],
     ).model_dump(include=set(Job.model_fields))
-    fields["resume_from"] = record.terms and record.terms.request.resume_from
-    if record.terms:
-        known: dict[str, Any] = dict.fromkeys(Requested.model_fields, True)
-        known["gpu"] = set(GpuSpec.model_fields)
-        fields["requested"] = record.terms.request.model_dump(mode="json", include=known)
-        fields["timeout_seconds"] = record.terms.timeout_seconds
-    return Job.model_validate(fields, extra="ignore")
+    return Job.model_validate(fields | (_from_terms(record.terms) if record.terms else {}), extra="ignore")
+
+
+def _from_terms(terms: Terms) -> dict[str, Any]:
+    """The API's fields that the record keeps in its terms."""
+    # `Requested.gpu` is a plain mapping, so validation would not drop what a later release added to it.
+    shown: dict[str, Any] = dict.fromkeys(Requested.model_fields, True) | {"gpu": set(GpuSpec.model_fields)}
+    return {
+        "requested": terms.request.model_dump(mode="json", include=shown),
+        "resume_from": terms.request.resume_from,
+        "timeout_seconds": terms.timeout_seconds,
+    }
 
 
 def _with_known_type(trigger: TriggerRecord) -> TriggerRecord:

@@ -6,9 +6,8 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from gpubatch.domain.base.causes import Diagnosis
-from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.base.model import Stored
-from gpubatch.domain.base.validation import check_plain_json, clipped, json_bytes
+from gpubatch.domain.base.validation import clipped
 from gpubatch.domain.hardware.resources import Market, OpenMarket
 from gpubatch.domain.job.delivery import DeliveryRecord
 from gpubatch.domain.job.job import OpenStatus, Status, hours_between, to_datetime
@@ -16,7 +15,6 @@ from gpubatch.domain.job.metrics import Progress, Reading
 from gpubatch.domain.job.report import GpuUse
 from gpubatch.domain.job.time_spent import TimeSpent
 from gpubatch.domain.placement.placement import Placement
-from gpubatch.domain.workload.request import MAX_BODY_BYTES, JobRequest
 from gpubatch.domain.workload.spec import RequestSpec, Revision
 
 RECORD_FORMAT = 1
@@ -265,23 +263,6 @@ class JobRecord(Stored):
         """Those of its params that the request gave. Earlier releases did not note which, so all of theirs count."""
         defaulted = self.terms.defaulted if self.terms else []
         return {name: value for name, value in params.items() if name not in defaulted}
-
-    def with_rejected_request(self, body: Any) -> "JobRecord":
-        """Keeps what can be kept of a request that is not valid."""
-        try:
-            check_plain_json(body)
-        except Invalid:
-            return self.but(rejected_request=None)
-        if not isinstance(body, dict) or json_bytes(body) > MAX_BODY_BYTES:
-            return self.but(rejected_request=None)
-        params, source = body.get("params"), body.get("input")
-        # The name of an unknown field is enough to refuse a retry. Its value could be anything, a secret too.
-        others = {name: value if name in JobRequest.model_fields else None for name, value in body.items()}
-        return self.but(
-            params=others.pop("params") if isinstance(params, dict) else {},
-            rejected_request=others,
-            input_uri=clipped(source) if isinstance(source, str) else None,
-        )
 
     def cost_at(self, now: float) -> CostRecord | None:
         if self.cost is None:

@@ -9,6 +9,7 @@ from gpubatch.domain.job.job import Status
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.job.report import Report
 from gpubatch.domain.job.time_spent import RunnerSeconds, TimeSpent
+from gpubatch.domain.workload.registries import is_in_ecr
 from gpubatch.domain.workload.spec import WorkloadSpec
 
 NOTABLE_SECONDS = 10
@@ -95,7 +96,7 @@ def _for_waiting(seconds: float, record: JobRecord, workload: WorkloadSpec) -> s
 
 
 def _for_pulling(workload: WorkloadSpec) -> str:
-    if ".dkr.ecr." in workload.image.partition("/")[0]:
+    if is_in_ecr(workload.image):
         return "A smaller image would start sooner."
     return "A smaller image, or a copy in ECR in the stack's Region, would start sooner."
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from gpubatch.domain.base.errors import FieldError
 from gpubatch.domain.base.hashing import digest
+from gpubatch.domain.job.attempts import attempts_to_allow
 from gpubatch.domain.job.batch_job import NOT_STARTED
 from gpubatch.domain.job.failed_starts import PULL
-from gpubatch.domain.job.lifecycle import attempts_to_allow
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.launch.cache import cache_variables
 from gpubatch.domain.launch.manifest import STOP_SECONDS, Work
@@ -16,8 +16,7 @@ from gpubatch.domain.launch.volumes import mount_points, volumes
 from gpubatch.domain.stack import Stack
 from gpubatch.domain.workload.commands import command_pieces, variable_for
 from gpubatch.domain.workload.registries import sidecar_registry_secret
-from gpubatch.domain.workload.spec import SidecarSpec, WorkloadSpec
-from gpubatch.domain.workload.workload import MAIN_CONTAINER
+from gpubatch.domain.workload.spec import MAIN_CONTAINER, SidecarSpec, WorkloadSpec
 
 MAX_DEFINITION_BYTES = 24 * 1024
 # ECS allows 8,192 characters of overrides, Batch's own included, and says so only after Batch has taken the job.

@@ -14,7 +14,7 @@ def file_errors(
     stack: Stack, workload: WorkloadSpec, request: RequestSpec, paths: Sequence[str]
 ) -> Iterator[FieldError]:
     """Only these files are read, so the folder may be one that could not be read whole, such as a bucket's top."""
-    if fault := why_not_many_files(workload, request.command or workload.command):
+    if fault := why_not_many_files(workload, request.command):
         yield FieldError("files", fault)
     if request.input is None:
         yield FieldError("files", "needs `input`, the folder that they are in")

@@ -8,18 +8,18 @@ from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.base.errors import Refused
 from gpubatch.domain.base.units import format_size
 from gpubatch.domain.base.wording import lines
-from gpubatch.domain.hardware.catalogue import GPU_MODELS, INSTANCE_TYPES, MODELS
+from gpubatch.domain.hardware.catalogue import GPU_MODELS, INSTANCE_TYPES, MODELS, larger_models
 from gpubatch.domain.hardware.resources import Market
 from gpubatch.domain.job import lifecycle, moves
+from gpubatch.domain.job.attempts import with_attempts
 from gpubatch.domain.job.batch_job import BatchJob
 from gpubatch.domain.job.out_of_memory import MemoryKind, memory_that_ran_out
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.launch.plan import need_of, places_of
 from gpubatch.domain.placement.options import Need
 from gpubatch.domain.placement.placement import USUAL_LIMIT_FACTOR, Choice, Placement
-from gpubatch.domain.placement.prices import format_hourly
+from gpubatch.domain.placement.prices import cents_above, format_hourly
 from gpubatch.domain.stack import Stack
-from gpubatch.domain.workload.growing import larger_models
 from gpubatch.domain.workload.spec import RequestSpec, WorkloadSpec
 
 LEAST_STEP = 1.25  # a few more megabytes would only waste an attempt
@@ -86,7 +86,7 @@ def next_size(
         why = refused.diagnosis
         raise CannotGrow("no larger host can start", why.fix, (why.summary, *why.evidence)) from None
     first = choice.placement
-    _check_limits(_one_more_attempt(lifecycle.with_attempts(record, job)), workload, first)
+    _check_limits(_one_more_attempt(with_attempts(record, job)), workload, first)
     if first.gpu not in named:  # The user chose none of these models, so a move keeps to the usual limit.
         choice = choice.but(usual_limit_usd=USUAL_LIMIT_FACTOR * first.on_demand_usd)
     return Growth(kind, places_of(choice, workload, record.accepted.timeout_seconds) or [first])
@@ -132,15 +132,11 @@ def _check_limits(record: JobRecord, workload: WorkloadSpec, place: Placement) -
     price = f"The next size is {place.instance_type} ({place.label}), at {format_hourly(place.hourly_usd)}."
     limit = workload.max_hourly_usd
     if limit and place.hourly_usd > max(limit, record.placed.hourly_usd):
-        fix = f"Raise `max_hourly_usd` to {_in_cents(place.hourly_usd)}."
+        fix = f"Raise `max_hourly_usd` to {cents_above(place.hourly_usd)}."
         raise CannotGrow("the next size is above `max_hourly_usd`", fix, (price,))
     if not moves.within_cost_limit(record, place):
-        fix = f"Raise `max_cost_usd` to {_in_cents(moves.max_usd_at(record, place))}, or lower `timeout`."
+        fix = f"Raise `max_cost_usd` to {cents_above(moves.max_usd_at(record, place))}, or lower `timeout`."
         raise CannotGrow("at the next size it could pass `max_cost_usd`", fix, (price,))
-
-
-def _in_cents(usd: float) -> str:
-    return f"{math.ceil(usd * 100) / 100:.2f}"
 
 
 def over_budget(why: Diagnosis) -> CannotGrow:
@@ -165,7 +161,7 @@ def grow(stack: Stack, record: JobRecord, job: BatchJob, growth: Growth, now: fl
     else:
         lacked, gets = f"its {before.memory_mib:,} MiB of memory", f"{after.memory_mib:,} MiB"
     note = (
-        f"Attempt {len(lifecycle.with_attempts(record, job).attempts)} ran out of {lacked}. Growing to {gets}, "
+        f"Attempt {len(with_attempts(record, job).attempts)} ran out of {lacked}. Growing to {gets}, "
         f"on {after.instance_type} ({after.market.label}, {format_hourly(after.hourly_usd)})."
     )
     return moves.relaunch_at(stack, _one_more_attempt(record), job, growth.places, note, now)

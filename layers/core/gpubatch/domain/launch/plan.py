@@ -9,25 +9,32 @@ from gpubatch.domain.base.errors import FieldError, Invalid, Refused
 from gpubatch.domain.base.locations import Location
 from gpubatch.domain.base.model import is_known
 from gpubatch.domain.base.units import format_duration
-from gpubatch.domain.base.validation import MAX_VALUE_BYTES, check_plain_json, dotted, json_bytes, parse
+from gpubatch.domain.base.validation import (
+    MAX_VALUE_BYTES,
+    check_plain_json,
+    clipped,
+    dotted,
+    json_bytes,
+    parse,
+)
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.hardware.catalogue import MODELS
-from gpubatch.domain.job.record import CostRecord
+from gpubatch.domain.job.record import CostRecord, JobRecord
 from gpubatch.domain.launch.arguments import argument_errors
 from gpubatch.domain.launch.batch_requests import bare_command_errors
 from gpubatch.domain.launch.file_rules import file_errors
 from gpubatch.domain.launch.manifest import Work, placeholder_values
 from gpubatch.domain.placement.options import Need
 from gpubatch.domain.placement.placement import Choice, Placement
-from gpubatch.domain.placement.prices import format_hourly
+from gpubatch.domain.placement.prices import cents_above, format_hourly, most_usd
 from gpubatch.domain.stack import Stack
 from gpubatch.domain.workload.commands import fill
+from gpubatch.domain.workload.fields import is_name
 from gpubatch.domain.workload.named_inputs import request_input_errors
 from gpubatch.domain.workload.params import resolve_params
-from gpubatch.domain.workload.request import JobRequest
+from gpubatch.domain.workload.placeholder_rules import command_errors, env_errors, uses_input
+from gpubatch.domain.workload.request import MAX_BODY_BYTES, JobRequest
 from gpubatch.domain.workload.spec import RequestSpec, WorkloadSpec
-from gpubatch.domain.workload.workload import is_name
-from gpubatch.domain.workload.workload_rules import command_errors, env_errors, host_gpus, needs_input
 
 MAX_OVERRIDE_BYTES = 32 * 1024
 
@@ -39,10 +46,26 @@ def name_in(raw: Any) -> str:
     return str(raw["workload"]) if is_name(raw.get("workload")) else parse(JobRequest, raw).workload
 
 
-def labels_in(raw: Any) -> dict[str, str]:
-    """The labels of a request that is wrong in some other way, so that its sender can still find it."""
-    labels = raw.get("labels") if isinstance(raw, dict) else None
-    return labels if labels and _is_sound("labels", labels) else {}
+def with_rejected_request(record: JobRecord, raw: Any) -> JobRecord:
+    """Keeps what can be kept of a request that is not valid. Valid labels are kept, so that its sender can find it."""
+    if not isinstance(raw, dict):
+        return record.but(rejected_request=None)
+    if (labels := raw.get("labels")) and _is_valid("labels", labels):
+        record = record.but(labels=labels)
+    try:
+        check_plain_json(raw)
+    except Invalid:
+        return record.but(rejected_request=None)
+    if json_bytes(raw) > MAX_BODY_BYTES:
+        return record.but(rejected_request=None)
+    params, source = raw.get("params"), raw.get("input")
+    # The name of an unknown field is enough to refuse a retry. Its value could be anything, a secret too.
+    others = {name: value if name in JobRequest.model_fields else None for name, value in raw.items()}
+    return record.but(
+        params=others.pop("params") if isinstance(params, dict) else {},
+        rejected_request=others,
+        input_uri=clipped(source) if isinstance(source, str) else None,
+    )
 
 
 def parse_request(
@@ -57,12 +80,12 @@ def parse_request(
     try:
         request = parse(JobRequest, raw).spec()
     except Invalid as invalid:
-        # Check the sound fields too, so that one answer names all that is wrong.
+        # Check the valid fields too, so that one answer names all that is wrong.
         errors += invalid.errors
-        sound = {
-            name: raw[name] for name in JobRequest.model_fields if name in raw and _is_sound(name, raw[name])
+        valid = {
+            name: raw[name] for name in JobRequest.model_fields if name in raw and _is_valid(name, raw[name])
         }
-        request = parse(JobRequest, {**sound, "workload": workload.name}).spec()
+        request = parse(JobRequest, {**valid, "workload": workload.name}).spec()
     params: dict[str, Any] = {}
     more = _override_errors(request, workload)
     try:
@@ -74,10 +97,7 @@ def parse_request(
         more.append(
             FieldError("params", f"take over {limit} once written out; put large data in S3, as `input`")
         )
-    command = request.command or workload.command
-    if request.input is None and needs_input(
-        *command, *(workload.setup or []), *(workload.resume_args or []), workload.output
-    ):
+    if request.input is None and uses_input(workload, request.command):
         more.append(FieldError("input", "is required, because the workload uses ${{ input }}"))
     if paths := paths or request.files or ():
         more += file_errors(stack, workload, request, paths)
@@ -135,7 +155,7 @@ def plan_work(
 
 
 def need_of(workload: WorkloadSpec, request: RequestSpec) -> Need:
-    gpu, market = host_gpus(request.gpu or workload.gpu, workload), request.market or workload.market
+    gpu, market = workload.host_gpus(request.gpu), request.market or workload.market
     later = "was stored by a later release, and this one does not know it; upgrade the stack, or apply again"
     if not is_known(market):
         raise Invalid.at("market", later)
@@ -159,7 +179,7 @@ def places_of(choice: Choice, workload: WorkloadSpec, timeout: int) -> list[Plac
         place
         for place in choice.places[1:]
         if (place.hourly_usd <= limit or place is always)
-        and most_usd(place.hourly_usd, timeout, workload.retries) <= (workload.max_cost_usd or math.inf)
+        and most_usd(place.hourly_usd, timeout, 1 + workload.retries) <= (workload.max_cost_usd or math.inf)
     ]
     return [choice.placement, *others] if others else []
 
@@ -179,16 +199,12 @@ def limit_warnings(choice: Choice, workload: WorkloadSpec) -> list[str]:
     return [f"{nearest.label} costs {format_hourly(nearest.hourly_usd)}, above `max_hourly_usd`, {result}."]
 
 
-def most_usd(hourly_usd: float, timeout: int, retries: int) -> float:
-    return round(hourly_usd * timeout / 3600 * (1 + retries), 6)
-
-
 def cost_of(choice: Choice, workload: WorkloadSpec, timeout: int) -> CostRecord:
     """Raises `Refused` if the job could cost more than its workload allows."""
     hourly, attempts = choice.highest_hourly_usd, 1 + workload.retries
     if workload.max_hourly_usd:
         hourly = min(hourly, max(workload.max_hourly_usd, choice.placement.hourly_usd))
-    most = most_usd(hourly, timeout, workload.retries)
+    most = most_usd(hourly, timeout, attempts)
     if workload.max_cost_usd is None or most <= workload.max_cost_usd:
         return CostRecord(hourly_usd=choice.placement.hourly_usd, max_usd=most)
     minutes = math.floor(workload.max_cost_usd / hourly / attempts * 60)
@@ -198,15 +214,15 @@ def cost_of(choice: Choice, workload: WorkloadSpec, timeout: int) -> CostRecord:
             cause=Cause.OVER_COST_LIMIT,
             summary=f"The job could cost ${most:.2f}, and the workload allows ${workload.max_cost_usd:.2f}.",
             evidence=[
-                f"${hourly:.3f} an hour x a timeout of {format_duration(timeout)} x "
+                f"{format_hourly(hourly)} x a timeout of {format_duration(timeout)} x "
                 f"{counted(attempts, 'attempt')} = ${most:.2f}."
             ],
-            fix=f"{shorter if minutes else 'Raise'} `max_cost_usd` to {math.ceil(most * 100) / 100:.2f}.",
+            fix=f"{shorter if minutes else 'Raise'} `max_cost_usd` to {cents_above(most)}.",
         )
     )
 
 
-def _is_sound(name: str, value: Any) -> bool:
+def _is_valid(name: str, value: Any) -> bool:
     try:
         parse(JobRequest, {"workload": "any", name: value})
     except Invalid:

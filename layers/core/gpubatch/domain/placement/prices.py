@@ -1,5 +1,6 @@
 """What an hour of a host costs, from the best source at hand."""
 
+import math
 from typing import Literal, NamedTuple
 
 from gpubatch.domain.hardware.catalogue import LIST_PRICES_REGION, InstanceType
@@ -36,3 +37,13 @@ def price_of(host: InstanceType, market: Market, facts: AccountFacts) -> Price:
 
 def format_hourly(usd: float) -> str:
     return f"${usd:.3f} an hour" if usd < 10 else f"${usd:.2f} an hour"
+
+
+def most_usd(hourly_usd: float, timeout_seconds: int, attempts: int) -> float:
+    """The cost if every attempt runs until its timeout."""
+    return round(hourly_usd * timeout_seconds / 3600 * attempts, 6)
+
+
+def cents_above(usd: float) -> str:
+    """Rounded up to a whole cent, so that a limit which is set to it allows the amount."""
+    return f"{math.ceil(usd * 100) / 100:.2f}"

@@ -1,6 +1,6 @@
 """Many files to a job: an upload trigger's `batch`, and a request's `files`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
@@ -8,20 +8,14 @@ from pydantic import AfterValidator, Field, model_validator
 from gpubatch.domain.base.errors import FieldError
 from gpubatch.domain.base.locations import MAX_KEY_BYTES
 from gpubatch.domain.base.model import UserInput
-from gpubatch.domain.base.units import Duration, Size
-from gpubatch.domain.base.validation import dotted
+from gpubatch.domain.base.units import DAY, Duration, Size, format_limit
+from gpubatch.domain.base.validation import between, dotted
 from gpubatch.domain.workload.commands import placeholders_in
 from gpubatch.domain.workload.placeholder_rules import INPUT_PARTS
 from gpubatch.domain.workload.spec import WorkloadSpec
 
 MAX_FILES = 10_000  # of one job
 MAX_WAIT_DAYS = 7
-
-
-def _bounded_wait(seconds: int) -> int:
-    if not 1 <= seconds <= MAX_WAIT_DAYS * 86400:
-        raise ValueError(f"must be between 1s and {MAX_WAIT_DAYS}d")
-    return seconds
 
 
 def _file_path(path: str) -> str:
@@ -44,7 +38,7 @@ class UploadBatch(UserInput):
         description="Or once they hold this much. A larger file goes alone.",
         json_schema_extra={"default": "20GiB"},
     )
-    wait: Annotated[Duration, AfterValidator(_bounded_wait)] = Field(
+    wait: Annotated[Duration, between(1, MAX_WAIT_DAYS * DAY, format_limit)] = Field(
         60, description="Or this long after the first of them came.", json_schema_extra={"default": "1m"}
     )
 
@@ -62,14 +56,14 @@ def batch_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
             field = dotted("triggers", position, "upload", "batch")
             if trigger.upload.marker:
                 yield FieldError(field, "can't go with `marker`, which already makes one job of a folder")
-            if fault := why_not_many_files(workload, workload.command):
+            if fault := why_not_many_files(workload):
                 yield FieldError(field, fault)
 
 
-def why_not_many_files(workload: WorkloadSpec, command: Iterable[str]) -> str | None:
+def why_not_many_files(workload: WorkloadSpec, command: list[str] | None = None) -> str | None:
     if not workload.runner:
         return "needs the runner, which fetches the files, and the workload has `runner: false`"
-    texts = [*command, *(workload.setup or []), *(workload.resume_args or []), workload.output or ""]
+    texts = [*workload.all_arguments(command), workload.output or ""]
     part = next((name for text in texts for name in placeholders_in(text) if name in INPUT_PARTS), None)
     if part is None:
         return None

@@ -49,8 +49,6 @@ def cached_paths(workload: WorkloadSpec) -> list[str]:
 
 
 def cache_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
-    if workload.cache and not workload.runner:
-        yield FieldError("cache", "needs the runner; remove it, or remove `runner: false`")
     for position, path in enumerate(cached_paths(workload)):
         if workload.checkpoint_dir and _overlap(path, workload.checkpoint_dir):
             yield FieldError(

@@ -8,6 +8,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from gpubatch.domain.base.validation import dotted
+
 PLACEHOLDER = re.compile(r"\$\{\{ *([\w.-]{1,100}) *\}\}", re.ASCII)
 PATHS = ("input", "output_dir", "checkpoint_dir")  # only the runner knows these
 
@@ -43,12 +45,15 @@ def split_command(value: object) -> object:
     if not isinstance(value, str):
         raise ValueError("must be a list of arguments, such as [python, train.py]")
     text = value.replace("\\\n", "").strip()
-    # A placeholder's spaces and braces are not the shell's.
-    hidden = PLACEHOLDER.sub(lambda found: f"\0{found[1]}\0", text)
-    if _needs_shell(hidden):
+    if _needs_shell(_hide_placeholders(text)):
         return [*SCRIPT_SHELL, _checked_script(value.replace("\r\n", "\n").strip())]
+    return split_words(text)
+
+
+def split_words(text: str) -> list[str]:
+    """Splits one line as a shell would, and keeps each placeholder whole."""
     try:
-        arguments = shlex.split(hidden)
+        arguments = shlex.split(_hide_placeholders(text))
     except ValueError:
         raise ValueError("has a quote that is never closed, or ends in a backslash") from None
     return [re.sub(r"\0([^\0]*)\0", r"${{ \1 }}", argument) for argument in arguments]
@@ -67,6 +72,15 @@ def placeholders_in(text: str) -> list[str]:
     return PLACEHOLDER.findall(text) + [""] * PLACEHOLDER.sub("", text).count("${{")
 
 
+def texts_in(value: object, field: str = "") -> Iterator[tuple[str, str]]:
+    """Each text at any depth of a value, with the dotted name of its field."""
+    if isinstance(value, str):
+        yield field, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from texts_in(item, dotted(field, step))
+
+
 def fill(text: str, values: Mapping[str, str]) -> str:
     return PLACEHOLDER.sub(lambda found: values[found[1]], text)
 
@@ -82,6 +96,11 @@ def command_pieces(command: list[str], values: Mapping[str, str]) -> list[list[P
         [_with_variables(argument)] if position in scripts else list(_pieces(argument, values))
         for position, argument in enumerate(command)
     ]
+
+
+def _hide_placeholders(text: str) -> str:
+    """A placeholder's spaces and braces mean nothing to the shell."""
+    return PLACEHOLDER.sub(lambda found: f"\0{found[1]}\0", text)
 
 
 def _needs_shell(text: str) -> bool:

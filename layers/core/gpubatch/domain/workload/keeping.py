@@ -1,14 +1,13 @@
 """The fields that fit a workload to a script's own folders: `include`, `keep`, `checkpoint_dir` and `resume_args`."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpubatch.domain.base.errors import FieldError
-from gpubatch.domain.workload.commands import PLACEHOLDER, as_text, script_positions
+from gpubatch.domain.workload.commands import as_text, script_positions, split_words
 from gpubatch.domain.workload.spec import WorkloadSpec
 
 KEEP_ALL_BYTES = 20 * 1024**3  # for `keep: true`; a model of 8 billion parameters fits, in 16 bits
@@ -78,10 +77,7 @@ def _arguments(value: object) -> object:
     """One line is split as a shell would split it, but no shell runs it."""
     if not isinstance(value, str):
         return [as_text(one) for one in value] if isinstance(value, list) else value
-    try:
-        words = shlex.split(PLACEHOLDER.sub(r"${{\1}}", value))
-    except ValueError:
-        raise ValueError("has a quote that is never closed, or ends in a backslash") from None
+    words = split_words(value)
     if any(re.search(r"^[|&;<>]|\$(?!\{\{)[A-Za-z{(]", word) for word in words):
         raise ValueError("must be plain arguments, such as [--resume, out/last.pt], as no shell reads them")
     return words

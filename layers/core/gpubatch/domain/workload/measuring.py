@@ -20,9 +20,6 @@ def measuring_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
     for name, pattern in (workload.metrics or {}).items():
         if fault := _name_fault(name) or _pattern_fault(pattern):
             yield FieldError(dotted("metrics", name), fault)
-    for field in ("metrics", "stop_if_idle"):
-        if getattr(workload, field) and not workload.runner:
-            yield FieldError(field, "needs the runner; remove it, or remove `runner: false`")
     if workload.stop_if_idle and any(sidecar.gpu.count for sidecar in workload.sidecars):
         yield FieldError(
             "stop_if_idle",

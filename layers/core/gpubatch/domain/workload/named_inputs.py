@@ -21,7 +21,8 @@ def input_placeholders(texts: Iterable[str]) -> list[str]:
 def lacking_inputs(workload: WorkloadSpec, request: RequestSpec | None = None) -> list[str]:
     """The names that a placeholder uses, and that neither the workload nor the request gives."""
     given = {**(workload.inputs or {}), **((request and request.inputs) or {})}
-    used = dict.fromkeys(one.partition(".")[2] for one in input_placeholders(_texts(workload, request)))
+    arguments = workload.all_arguments(request.command if request else None)
+    used = dict.fromkeys(one.partition(".")[2] for one in input_placeholders(arguments))
     return [name for name in used if name not in given]
 
 
@@ -30,11 +31,16 @@ def name_errors(names: Collection[str]) -> Iterator[FieldError]:
         yield FieldError(
             "inputs", f"are more than {MAX_INPUTS} with the workload's; put several in one folder"
         )
+    yield from variable_clashes("inputs", names)
+
+
+def variable_clashes(field: str, names: Iterable[str]) -> Iterator[FieldError]:
+    """For `inputs` or `params`. Names that differ only in case would get the same variable."""
     by_variable: dict[str, str] = {}
     for name in names:
-        variable = variable_for(f"inputs.{name}")
-        if (twin := by_variable.setdefault(variable, name)) != name:
-            yield FieldError(dotted("inputs", name), f"would share {variable} with {twin}")
+        variable = variable_for(f"{field}.{name}")
+        if (other := by_variable.setdefault(variable, name)) != name:
+            yield FieldError(dotted(field, name), f"would share {variable} with {other}; rename one")
 
 
 def workload_input_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
@@ -56,7 +62,7 @@ def unknown_input_warnings(workload: WorkloadSpec, request: RequestSpec) -> list
     """A misspelt name would leave the workload's own input in use. But a script may read any name's variable."""
     if not (workload.inputs and request.inputs):
         return []
-    texts = " ".join(_texts(workload, request))
+    texts = " ".join(workload.all_arguments(request.command))
     return [
         f"The input {name} replaces none of the workload's ({listed(workload.inputs)}), so it is fetched as well."
         for name in request.inputs
@@ -64,11 +70,6 @@ def unknown_input_warnings(workload: WorkloadSpec, request: RequestSpec) -> list
         and f"inputs.{name}" not in input_placeholders([texts])
         and variable_for(f"inputs.{name}") not in texts
     ]
-
-
-def _texts(workload: WorkloadSpec, request: RequestSpec | None) -> list[str]:
-    command = (request and request.command) or workload.command
-    return [*command, *(workload.setup or []), *(workload.resume_args or [])]
 
 
 def _written(name: str) -> str:

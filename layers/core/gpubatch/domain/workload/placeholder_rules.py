@@ -1,31 +1,56 @@
-"""Where a workload may have placeholders, and which. Anywhere else one would be taken as text."""
+"""The rules for commands, variables and placeholders. A placeholder in any other field would be taken as text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gpubatch.domain.base.errors import FieldError
 from gpubatch.domain.base.hints import misspelt
 from gpubatch.domain.base.validation import dotted, suggest
-from gpubatch.domain.workload.commands import PLACEHOLDER, placeholders_in
+from gpubatch.domain.workload.commands import NO_BREAK_SPACE, PATHS, PLACEHOLDER, placeholders_in, texts_in
 from gpubatch.domain.workload.named_inputs import input_placeholders
 from gpubatch.domain.workload.spec import WorkloadSpec
 
 INPUT_PARTS = ("input.name", "input.stem", "input.key")
 
-# The fields whose placeholders are filled in, and checked by `placeholder_errors`. A `*` is any list position.
 FILLED_IN = ("command", "setup", "resume_args", "output")
-_OWN_RULES = (
-    "env",
-    "sidecars.*.env",
-    "sidecars.*.command",
-    "triggers.*.schedule.input",
-    "triggers.*.schedule.params",
-    "triggers.*.after.params",
+# These fields have rules of their own. A param's values may well be templates, which the script fills in.
+_MAY_HOLD_PLACEHOLDERS = re.compile(
+    rf"({'|'.join(FILLED_IN)}|env|description|params|sidecars\.\d+\.(env|command)"
+    r"|triggers\.\d+\.(schedule\.(input|params)|after\.params))(\.|$)"
 )
-# A param's own values may well be templates, which the script fills in.
-_PLAIN_TEXT = re.compile(r"description|params\..+")
 
 BATCH_REFERENCE = re.compile(r"Ref::([\w-]{1,100})", re.ASCII)
+
+
+def uses_input(workload: WorkloadSpec, command: list[str] | None = None) -> bool:
+    texts = [*workload.all_arguments(command), workload.output or ""]
+    return any(name.partition(".")[0] == "input" for text in texts for name in placeholders_in(text))
+
+
+def command_errors(workload: WorkloadSpec, command: list[str], field: str) -> Iterator[FieldError]:
+    if not command[0].strip():
+        yield FieldError(dotted(field, 0), "is empty; it must name the program to run")
+    elif "\xa0" in command[0]:
+        yield FieldError(dotted(field, 0), NO_BREAK_SPACE)
+    elif command[0].startswith("-") and workload.runner:
+        yield FieldError(
+            dotted(field, 0),
+            "is an option; put the program first, as in [python, train.py, --epochs, 3]. "
+            "To pass arguments to the image's own entrypoint, set `runner: false`",
+        )
+    paths = PATHS if workload.runner else ("input",)
+    for position, argument in enumerate(command):
+        yield from placeholder_errors(workload, argument, dotted(field, position), paths)
+
+
+def env_errors(env: Mapping[str, str], secrets: Mapping[str, str], field: str) -> Iterator[FieldError]:
+    for name, value in env.items():
+        if placeholders_in(value):
+            yield FieldError(
+                dotted(field, name), "can't hold a placeholder; read GPUBATCH_PARAM_<NAME> instead"
+            )
+        if name in secrets:
+            yield FieldError(dotted(field, name), "is also in `secrets`; keep one of the two")
 
 
 def placeholder_errors(
@@ -45,12 +70,12 @@ def placeholder_errors(
 
 def unfilled_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
     """It walks the whole workload, so a new field is covered without a rule of its own."""
-    for path, text in _texts(workload.normal_form(), ()):
-        if (found := PLACEHOLDER.search(text)) and not _PLAIN_TEXT.fullmatch(dotted(*path)):
+    for field, text in texts_in(workload.normal_form()):
+        if (found := PLACEHOLDER.search(text)) and not _MAY_HOLD_PLACEHOLDERS.match(field):
             yield FieldError(
-                dotted(*path),
+                field,
                 f"uses ${{{{ {found[1]} }}}}, which would be taken as text; placeholders are filled in only in "
-                + ", ".join(f"`{field}`" for field in FILLED_IN)
+                + ", ".join(f"`{name}`" for name in FILLED_IN)
                 + ", and in a `schedule` or `after` trigger",
             )
 
@@ -80,13 +105,3 @@ def _hint(name: str, known: list[str]) -> str:
     if same := next((one for one in meant if one in known), None):
         return f"; did you mean {same}?"
     return f"; declare {last} in `params`" if kind == "params" else suggest(name, known)
-
-
-def _texts(value: object, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    if ".".join("*" if isinstance(step, int) else step for step in path) in (*FILLED_IN, *_OWN_RULES):
-        return
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(item, (*path, step))

@@ -17,6 +17,10 @@ def registry_of(image: str) -> str:
     return first if is_host and first not in _DOCKER_HUB else _DOCKER_HUB[0]
 
 
+def is_in_ecr(image: str) -> bool:
+    return re.match(r"\d{12}\.dkr[.-]ecr", image) is not None
+
+
 def sidecar_registry_secret(workload: WorkloadSpec, sidecar: SidecarSpec) -> str | None:
     """Docker sends a login to whichever registry it pulls from, so another registry must not get the workload's."""
     same = registry_of(sidecar.image) == registry_of(workload.image)
@@ -34,5 +38,5 @@ def registry_secrets(workload: WorkloadSpec) -> Iterator[tuple[str, str, str]]:
 
 def registry_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
     for field, image, _ in registry_secrets(workload):
-        if re.match(r"\d{12}\.dkr[.-]ecr", image):
+        if is_in_ecr(image):
             yield FieldError(field, "is not for an image in ECR, which the stack's role pulls; leave it out")

@@ -6,13 +6,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpubatch.domain.base.locations import Location
 from gpubatch.domain.base.model import UserInput
+from gpubatch.domain.base.validation import matching
 from gpubatch.domain.hardware.resources import GpuRequest, MarketInput, as_list
 from gpubatch.domain.workload.batching import FilePaths
 from gpubatch.domain.workload.commands import Command
+from gpubatch.domain.workload.fields import Env, Identifier, Memory, Name, Timeout, Vcpus
 from gpubatch.domain.workload.labels import Labels
 from gpubatch.domain.workload.named_inputs import MAX_INPUTS
 from gpubatch.domain.workload.spec import RequestSpec
-from gpubatch.domain.workload.workload import Env, InputName, Memory, Name, Timeout, Vcpus, matching
 
 MAX_BODY_BYTES = 256 * 1024
 
@@ -57,7 +58,7 @@ class JobRequest(ResourceFields):
     files: FilePaths | None = Field(
         None, description="Paths below the folder `input`. Only these are fetched."
     )
-    inputs: Annotated[dict[InputName, S3Uri], Field(max_length=MAX_INPUTS)] | None = Field(
+    inputs: Annotated[dict[Identifier, S3Uri], Field(max_length=MAX_INPUTS)] | None = Field(
         None, description="Objects or folders in S3, by name. They replace the workload's of the same names."
     )
     group: Group | None = Field(

@@ -11,10 +11,12 @@ from typing import Any
 from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
 from pydantic.alias_generators import to_camel
 
+from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.base.model import Stored
 from gpubatch.domain.base.units import StoredDuration, StoredSize
 from gpubatch.domain.hardware.resources import GpuSpec, OpenMarket
 
+MAIN_CONTAINER = "main"  # the one that runs the command, beside any sidecars
 # `gpubatch run` marks the workloads that it applies with these two. Stored workloads carry them, so never change them.
 RUN_PREFIX = "run-"
 RUN_DESCRIPTION = "Made by `gpubatch run`."
@@ -184,6 +186,29 @@ class WorkloadSpec(Stored):
     def normal_form(self) -> dict[str, Any]:
         """The same workload, with defaults filled in and one spelling for each value."""
         return self.model_dump(mode="json", exclude_none=True)
+
+    def all_arguments(self, command: list[str] | None = None) -> list[str]:
+        """Those of `command`, `setup` and `resume_args`. A request's command replaces the workload's."""
+        return [*(command or self.command), *(self.setup or []), *(self.resume_args or [])]
+
+    def host_gpus(self, requested: GpuSpec | None = None) -> GpuSpec:
+        """What one host must have for the main container and the sidecars together."""
+        main = requested or self.gpu
+        asks = [ask for ask in (main, *(sidecar.gpu for sidecar in self.sidecars)) if ask.count]
+        lists = [ask.models for ask in asks if ask.models]
+        models = [model for model in (lists[0] if lists else []) if all(model in one for one in lists)]
+        if lists and not models:
+            raise Invalid.at("gpu", "has no model in common with the sidecars, and they all share one host")
+        memory = max((ask.memory or 0 for ask in asks), default=0)
+        # The code needs what it needs, so a request that says nothing of this keeps the workload's.
+        own = (main.compute_capability or self.gpu.compute_capability) if main.count else None
+        capability = max([own or 0, *(ask.compute_capability or 0 for ask in asks)])
+        return main.but(
+            count=sum(ask.count for ask in asks),
+            models=models,
+            memory=memory or None,
+            compute_capability=capability or None,
+        )
 
     @property
     def uploads(self) -> list[UploadSpec]:

@@ -7,7 +7,7 @@ from typing import Any
 from gpubatch.domain.base.errors import FieldError, Invalid
 from gpubatch.domain.base.hints import misspelt
 from gpubatch.domain.base.validation import MAX_VALUE_BYTES, dotted, json_bytes
-from gpubatch.domain.workload.commands import PLACEHOLDER, placeholders_in
+from gpubatch.domain.workload.commands import PLACEHOLDER, placeholders_in, texts_in
 from gpubatch.domain.workload.params import param_text, resolve_params
 from gpubatch.domain.workload.spec import AfterSpec, ScheduleSpec, WorkloadSpec
 
@@ -55,7 +55,7 @@ def with_dates(value: Any, dates: Mapping[str, str]) -> Any:
 
 def placeholders_below(value: Any, field: str) -> Iterator[tuple[str, str]]:
     """Each placeholder's field and name."""
-    return ((at, name) for at, text in _texts_below(value, field) for name in placeholders_in(text))
+    return ((at, name) for at, text in texts_in(value, field) for name in placeholders_in(text))
 
 
 def schedule_value_errors(workload: WorkloadSpec, schedule: ScheduleSpec, field: str) -> Iterator[FieldError]:
@@ -114,16 +114,8 @@ def params_errors(workload: WorkloadSpec, params: Mapping[str, Any], field: str)
     return []
 
 
-def _texts_below(value: Any, field: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield field, value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts_below(item, dotted(field, step))
-
-
 def _bracket_errors(value: Any, field: str) -> Iterator[FieldError]:
-    for at, text in _texts_below(value, field):
+    for at, text in texts_in(value, field):
         if all(placeholders_in(text)) and (found := _IN_BRACKETS.search(PLACEHOLDER.sub("", text))):
             yield FieldError(
                 at, f"would be taken as text; write ${{{{ {found[1]} }}}}, with $ and two braces"

@@ -3,19 +3,19 @@
 These models check each field's form. Rules across fields are in `workload_rules`, and the stored form in `spec`.
 """
 
-import re
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gpubatch.domain.base.locations import BUCKET_NAME
 from gpubatch.domain.base.model import UserInput
-from gpubatch.domain.base.units import Duration, Size, format_duration, format_size
+from gpubatch.domain.base.units import DAY, Duration, format_limit
+from gpubatch.domain.base.validation import between, matching
 from gpubatch.domain.hardware.resources import GpuRequest, Market, MarketInput, as_list
 from gpubatch.domain.workload.batching import UploadBatch
 from gpubatch.domain.workload.caching import Cache
-from gpubatch.domain.workload.commands import Command, as_text
+from gpubatch.domain.workload.commands import Command
+from gpubatch.domain.workload.fields import Env, Identifier, Memory, Name, Timeout, VariableName, Vcpus
 from gpubatch.domain.workload.keeping import CheckpointDir, Include, Keep, ResumeArgs
 from gpubatch.domain.workload.measuring import MAX_PATTERN, MAX_PATTERNS
 from gpubatch.domain.workload.mounts import Mounts
@@ -24,10 +24,6 @@ from gpubatch.domain.workload.params import Param
 from gpubatch.domain.workload.spec import WorkloadSpec
 from gpubatch.domain.workload.webhooks import checked_url
 
-MAIN_CONTAINER = "main"  # the one that runs the command, beside any sidecars
-DAY = 86400
-SHORTEST_TIMEOUT = 60  # Batch takes no less
-LONGEST_TIMEOUT = 60 * DAY
 MAX_EXCLUDES = 50
 # Those that programs take as a request. A fixed list, since a workload may be checked on Windows or macOS.
 SPOT_SIGNALS = (
@@ -43,38 +39,10 @@ SPOT_SIGNALS = (
 )
 
 
-def matching(pattern: str, message: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.ASCII):
-            raise ValueError(message)
-        return text
-
-    return AfterValidator(check)
-
-
-def _between(least: int, most: int, show: Callable[[int], str]) -> AfterValidator:
-    def check(value: int) -> int:
-        if not least <= value <= most:
-            raise ValueError(f"must be between {show(least)} and {show(most)}")
-        return value
-
-    return AfterValidator(check)
-
-
-def _not_reserved(name: str) -> str:
-    if name.upper().startswith(("AWS_BATCH", "GPUBATCH_")):
-        raise ValueError("is reserved: names that start with AWS_BATCH or GPUBATCH_ are set for you")
-    return name
-
-
 def _exclude_pattern(pattern: str) -> str:
     if not pattern.strip("/") or pattern.startswith(("!", "s3://")):
         raise ValueError("must be a pattern of keys, such as *.part or tmp/, with no ! or s3://")
     return pattern
-
-
-def is_name(text: object) -> bool:
-    return isinstance(text, str) and re.fullmatch(NAME_PATTERN, text) is not None
 
 
 def _lower(value: object) -> object:
@@ -89,15 +57,6 @@ def _signal_name(value: object) -> str:
     return name
 
 
-# 48 characters leave room for a suffix in a schedule's name, which may have 64.
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}"
-Name = Annotated[
-    str, matching(NAME_PATTERN, "must be up to 48 letters, digits, - and _, and start with a letter or digit")
-]
-_identifier = matching(r"[A-Za-z_]\w{0,99}", "must be letters, digits and _, and not start with a digit")
-InputName = Annotated[str, _identifier]
-VariableName = Annotated[str, _identifier, AfterValidator(_not_reserved)]
-Env = Annotated[dict[VariableName, Annotated[str, BeforeValidator(as_text)]], Field(max_length=200)]
 Image = Annotated[
     str,
     matching(
@@ -113,9 +72,6 @@ RegistrySecret = Annotated[
         "nothing after it; never the password itself",
     ),
 ]
-Vcpus = Annotated[int, Field(ge=1, le=4096)]
-Memory = Annotated[Size, _between(64, 64 * 1024 * 1024, format_size)]
-Timeout = Annotated[Duration, _between(SHORTEST_TIMEOUT, LONGEST_TIMEOUT, format_duration)]
 SpotSignal = Annotated[str, BeforeValidator(_signal_name)]
 KeyText = Annotated[str, Field(max_length=1024)]
 KeyPattern = Annotated[str, Field(max_length=255), AfterValidator(_exclude_pattern)]
@@ -241,7 +197,7 @@ class Workload(UserInput):
     include: Include = Field(
         None, description="Paths or globs in `code` to ship even though they are ignored."
     )
-    inputs: Annotated[dict[InputName, KeyText], Field(max_length=MAX_INPUTS)] | None = Field(
+    inputs: Annotated[dict[Identifier, KeyText], Field(max_length=MAX_INPUTS)] | None = Field(
         None, description="Files or folders to fetch, by name: S3 URIs, or keys in the stack's bucket."
     )
     mounts: Mounts | None = Field(
@@ -269,7 +225,7 @@ class Workload(UserInput):
         None, description="{memory, gpu}: ceilings, up to which a job that runs out of that memory goes on."
     )
     timeout: Timeout = Field(DAY, description="For each attempt, from its start.")
-    stop_if_idle: Annotated[Duration, _between(1, 7 * DAY, format_duration)] | None = Field(
+    stop_if_idle: Annotated[Duration, between(1, 7 * DAY, format_limit)] | None = Field(
         None, description="Stops a job whose GPUs have been idle this long, with its checkpoint saved."
     )
     metrics: (
@@ -284,7 +240,7 @@ class Workload(UserInput):
         max_length=50,
         description="Variables that Batch fills from SSM parameters or Secrets Manager ARNs.",
     )
-    params: dict[Annotated[str, _identifier], Param] = Field(
+    params: dict[Identifier, Param] = Field(
         {}, max_length=200, description="What a request may set, with JSON Schema's keywords."
     )
     triggers: list[Trigger] = Field(
@@ -293,7 +249,7 @@ class Workload(UserInput):
     output: KeyText | None = Field(
         None, description="An S3 URI, or a prefix in the stack's bucket; by default outputs/<job id>/."
     )
-    checkpoint_every: Annotated[Duration, _between(1, DAY, format_duration)] = Field(
+    checkpoint_every: Annotated[Duration, between(1, DAY, format_limit)] = Field(
         300, description="How often the checkpoint folder is saved while it runs."
     )
     spot_signal: SpotSignal | None = Field(

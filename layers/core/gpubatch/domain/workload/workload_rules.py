@@ -1,33 +1,47 @@
 """The rules that span a workload's fields. They need no stack, so `gpubatch validate` runs them offline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from zoneinfo import available_timezones
 
 from gpubatch.domain.base.errors import FieldError, Invalid
 from gpubatch.domain.base.locations import Location
+from gpubatch.domain.base.units import format_size
 from gpubatch.domain.base.validation import dotted, json_bytes, parse
-from gpubatch.domain.hardware.resources import GpuSpec
+from gpubatch.domain.hardware.catalogue import GPU_MODELS, MODELS, larger_models
 from gpubatch.domain.workload import cron
 from gpubatch.domain.workload.batching import batch_errors
 from gpubatch.domain.workload.caching import cache_errors
-from gpubatch.domain.workload.commands import NO_BREAK_SPACE, PATHS, placeholders_in
-from gpubatch.domain.workload.growing import grow_errors
+from gpubatch.domain.workload.commands import PATHS, placeholders_in
 from gpubatch.domain.workload.keeping import keeping_errors
 from gpubatch.domain.workload.measuring import measuring_errors
-from gpubatch.domain.workload.named_inputs import workload_input_errors
+from gpubatch.domain.workload.named_inputs import variable_clashes, workload_input_errors
 from gpubatch.domain.workload.params import declaration_errors
 from gpubatch.domain.workload.placeholder_rules import (
     batch_reference_errors,
+    command_errors,
+    env_errors,
     placeholder_errors,
     unfilled_errors,
+    uses_input,
 )
 from gpubatch.domain.workload.registries import registry_errors
-from gpubatch.domain.workload.spec import ScheduleSpec, UploadSpec, WorkloadSpec
+from gpubatch.domain.workload.spec import MAIN_CONTAINER, ScheduleSpec, UploadSpec, WorkloadSpec
 from gpubatch.domain.workload.trigger_placeholders import after_errors, params_errors, schedule_value_errors
-from gpubatch.domain.workload.workload import MAIN_CONTAINER, READ_ONLY_FIELDS, Workload
+from gpubatch.domain.workload.workload import READ_ONLY_FIELDS, Workload
 
 MAX_WORKLOAD_BYTES = 128 * 1024
+_NEED_THE_RUNNER = (
+    "code",
+    "setup",
+    "cache",
+    "keep",
+    "checkpoint_dir",
+    "resume_args",
+    "spot_signal",
+    "metrics",
+    "stop_if_idle",
+)
 
 
 def parse_workload(raw: object) -> WorkloadSpec:
@@ -38,61 +52,6 @@ def parse_workload(raw: object) -> WorkloadSpec:
     if errors := list(_errors(workload)):
         raise Invalid(errors)
     return workload
-
-
-def command_errors(workload: WorkloadSpec, command: list[str], field: str) -> Iterator[FieldError]:
-    if not command[0].strip():
-        yield FieldError(dotted(field, 0), "is empty; it must name the program to run")
-    elif "\xa0" in command[0]:
-        yield FieldError(dotted(field, 0), NO_BREAK_SPACE)
-    elif command[0].startswith("-") and workload.runner:
-        yield FieldError(
-            dotted(field, 0),
-            "is an option; put the program first, as in [python, train.py, --epochs, 3]. "
-            "To pass arguments to the image's own entrypoint, set `runner: false`",
-        )
-    paths = PATHS if workload.runner else ("input",)
-    for position, argument in enumerate(command):
-        yield from placeholder_errors(workload, argument, dotted(field, position), paths)
-
-
-def env_errors(env: Mapping[str, str], secrets: Mapping[str, str], field: str) -> Iterator[FieldError]:
-    for name, value in env.items():
-        if placeholders_in(value):
-            yield FieldError(
-                dotted(field, name), "can't hold a placeholder; read GPUBATCH_PARAM_<NAME> instead"
-            )
-        if name in secrets:
-            yield FieldError(dotted(field, name), "is also in `secrets`; keep one of the two")
-
-
-def needs_input(*texts: str | None) -> bool:
-    return any(name.partition(".")[0] == "input" for text in texts for name in placeholders_in(text or ""))
-
-
-def uses_input(workload: WorkloadSpec) -> bool:
-    return needs_input(
-        *workload.command, *(workload.setup or []), *(workload.resume_args or []), workload.output
-    )
-
-
-def host_gpus(main: GpuSpec, workload: WorkloadSpec) -> GpuSpec:
-    """What one host must have for the main container and the sidecars together."""
-    asks = [ask for ask in (main, *(sidecar.gpu for sidecar in workload.sidecars)) if ask.count]
-    lists = [ask.models for ask in asks if ask.models]
-    models = [model for model in (lists[0] if lists else []) if all(model in one for one in lists)]
-    if lists and not models:
-        raise Invalid.at("gpu", "has no model in common with the sidecars, and they all share one host")
-    memory = max((ask.memory or 0 for ask in asks), default=0)
-    # The code needs what it needs, so a request that says nothing of this keeps the workload's.
-    own = (main.compute_capability or workload.gpu.compute_capability) if main.count else None
-    capability = max([own or 0, *(ask.compute_capability or 0 for ask in asks)])
-    return main.but(
-        count=sum(ask.count for ask in asks),
-        models=models,
-        memory=memory or None,
-        compute_capability=capability or None,
-    )
 
 
 def spent_schedules(workload: WorkloadSpec, now: datetime) -> Iterator[FieldError]:
@@ -118,7 +77,7 @@ def _errors(workload: WorkloadSpec) -> Iterator[FieldError]:
         yield from _place_errors(place, dotted("inputs", name))
     yield from workload_input_errors(workload)
     yield from keeping_errors(workload)
-    yield from grow_errors(workload)
+    yield from _grow_errors(workload)
     yield from measuring_errors(workload)
     yield from cache_errors(workload)
     yield from batch_errors(workload)
@@ -127,7 +86,7 @@ def _errors(workload: WorkloadSpec) -> Iterator[FieldError]:
     yield from registry_errors(workload)
     yield from env_errors(workload.env, workload.secrets, "env")
     if not workload.runner:
-        for field in ("code", "setup", "spot_signal", "keep", "checkpoint_dir", "resume_args"):
+        for field in _NEED_THE_RUNNER:
             if getattr(workload, field):
                 yield FieldError(field, "needs the runner; remove it, or remove `runner: false`")
     if workload.output is not None:
@@ -153,11 +112,27 @@ def _place_errors(place: str, field: str) -> Iterator[FieldError]:
         yield FieldError(field, "must be an S3 URI or a key in the stack's bucket, not a local path")
 
 
+def _grow_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
+    """A ceiling that no job could grow to is a mistake."""
+    grow, gpu = workload.grow, workload.gpu
+    if grow and grow.memory and workload.memory and grow.memory <= workload.memory:
+        yield FieldError("grow.memory", f"is a ceiling, so it must be above {format_size(workload.memory)}")
+    if not (grow and grow.gpu):
+        return
+    if not gpu.count:
+        yield FieldError("grow.gpu", "is of no use with `gpu: 0`; remove it")
+        return
+    allowed = [MODELS[name].memory_gb for name in gpu.models or MODELS]
+    least = min((gb for gb in allowed if gb * 1024 >= (gpu.memory or 0)), default=None)
+    if least and not larger_models(least, grow.gpu):
+        above = min((model.memory_gb for model in GPU_MODELS if model.memory_gb > least), default=None)
+        fix = f"write {above}GB or more" if above else "no GPU is larger, so remove it"
+        yield FieldError("grow.gpu", f"is a ceiling, and allows no GPU above the job's {least} GB; {fix}")
+
+
 def _param_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
-    by_variable: dict[str, str] = {}
+    yield from variable_clashes("params", workload.params)
     for name, param in workload.params.items():
-        if (twin := by_variable.setdefault(name.upper(), name)) != name:
-            yield FieldError(dotted("params", name), f"would share GPUBATCH_PARAM_{name.upper()} with {twin}")
         yield from declaration_errors(param, dotted("params", name))
 
 
@@ -174,7 +149,7 @@ def _sidecar_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
             )
         yield from env_errors(sidecar.env, workload.secrets, dotted(field, "env"))
     try:
-        host_gpus(workload.gpu, workload)
+        workload.host_gpus()
     except Invalid as invalid:
         yield from invalid.errors
 

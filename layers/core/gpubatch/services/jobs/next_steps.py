@@ -15,8 +15,8 @@ from gpubatch.domain.job.job import Status
 from gpubatch.domain.job.people import submitter_of
 from gpubatch.domain.job.record import JobRecord, TriggerRecord
 from gpubatch.domain.triggers.after import params_after
+from gpubatch.domain.workload.placeholder_rules import uses_input
 from gpubatch.domain.workload.spec import WorkloadSpec
-from gpubatch.domain.workload.workload_rules import uses_input
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.advance import advance
 from gpubatch.services.jobs.payloads import with_payloads

@@ -21,7 +21,6 @@ from gpubatch.domain.job.time_advice import time_spent
 from gpubatch.domain.launch import growth
 from gpubatch.domain.launch.batch_requests import shared_memory
 from gpubatch.domain.workload.spec import WorkloadSpec
-from gpubatch.domain.workload.workload_rules import host_gpus
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.caches import record_saved
 from gpubatch.services.jobs.grow import find_growth, stopped_by
@@ -67,20 +66,18 @@ def observe(backend: Backend, record: JobRecord, job: BatchJob) -> JobRecord:
         return backend.change(record, lambda latest: lifecycle.observe(latest, job, backend.now()))
 
     # A job that is relaunched has no outcome yet, and one that is cancelled instead needs none.
-    outcome = (
-        lifecycle.JobOutcome() if lifecycle.will_relaunch(record, job) else _outcome(backend, record, job)
-    )
+    outcome = lifecycle.JobOutcome() if moves.will_relaunch(record, job) else _outcome(backend, record, job)
 
     larger, outcome = find_growth(backend, record, job, outcome)
     followers = followers_of(backend, record, job)
 
     def ended(latest: JobRecord, *, budget_has_room: bool = True) -> JobRecord:
-        if lifecycle.will_relaunch(latest, job):
+        if moves.will_relaunch(latest, job):
             return moves.relaunch(backend.stack, latest, job, backend.now(), budget_has_room=budget_has_room)
-        if lifecycle.will_try_python(latest, job, outcome):
-            return lifecycle.try_python(latest, job, backend.now())
-        if lifecycle.will_start_again(latest, job, outcome):
-            return lifecycle.start_again(latest, job, outcome, backend.now())
+        if moves.will_try_python(latest, job, outcome):
+            return moves.try_python(latest, job, backend.now())
+        if moves.will_start_again(latest, job, outcome):
+            return moves.start_again(latest, job, outcome, backend.now())
         if larger and budget_has_room and growth.will_grow(latest, job):
             warned = latest.with_warnings(*outcome.warnings)
             return growth.grow(backend.stack, warned, job, larger, backend.now())
@@ -186,4 +183,4 @@ def _log_tail(backend: Backend, record: JobRecord, container: BatchContainer) ->
 
 
 def _least_capability(record: JobRecord, workload: WorkloadSpec) -> float | None:
-    return host_gpus(record.accepted.request.gpu or workload.gpu, workload).compute_capability
+    return workload.host_gpus(record.accepted.request.gpu).compute_capability

@@ -19,13 +19,13 @@ from gpubatch.domain.job.record import JobRecord, SourceRecord, Terms, TriggerRe
 from gpubatch.domain.launch.cache import may_save
 from gpubatch.domain.launch.plan import (
     cost_of,
-    labels_in,
     limit_warnings,
     name_in,
     need_of,
     parse_request,
     places_of,
     plan_work,
+    with_rejected_request,
 )
 from gpubatch.domain.launch.room import check_room
 from gpubatch.domain.placement.placement import Choice, QuotaTooLow, fallback_among
@@ -217,7 +217,7 @@ def _rejected(backend: Backend, submission: Submission, error: Exception) -> Job
     except Invalid:
         name = "unknown"
     record = _blank(backend, submission, name, submission.revision or backend.workloads.latest(name)[1])
-    record = record.with_rejected_request(submission.body).but(labels=labels_in(submission.body))
+    record = with_rejected_request(record, submission.body)
     record = with_files(backend, record, submission.files)
     why = error.diagnosis if isinstance(error, Refused) else None
     return lifecycle.finish(record, Status.REJECTED, backend.now(), str(error), why)

@@ -9,8 +9,9 @@ from gpubatch.domain.launch.batch_requests import job_definition
 from gpubatch.domain.launch.stack_rules import stack_errors
 from gpubatch.domain.triggers.after import follower_warnings
 from gpubatch.domain.triggers.schedules import named_schedules
+from gpubatch.domain.workload.fields import is_name
 from gpubatch.domain.workload.spec import HIDDEN_URL, Revision, WorkloadSpec
-from gpubatch.domain.workload.workload import GitState, is_name
+from gpubatch.domain.workload.workload import GitState
 from gpubatch.runner.bundle import runner_bundle
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.caches import clear_cache

@@ -4,8 +4,8 @@ from typing import Any
 
 from gpubatch.domain.base.cursors import decode_cursor, encode_cursor
 from gpubatch.domain.base.errors import NotFound
+from gpubatch.domain.workload.fields import is_name
 from gpubatch.domain.workload.spec import Revision
-from gpubatch.domain.workload.workload import is_name
 from gpubatch.services.backend import Backend
 from gpubatch.services.workloads.apply import apply_workload
 
