@@ -62,7 +62,7 @@ class Lambdas:
     def _minute(self):
         world = self._world
         world.clock.after(60, self._minute)
-        self.invoke("watchdog", lambda it: run_round(it, lambda: world.diagnoser, it.now() + ROUND_SECONDS))
+        self.invoke("watchdog", lambda it: run_round(it, world.diagnoser, it.now() + ROUND_SECONDS))
 
     def _start_waiting(self):
         while self._waiting and self._running < ACCOUNT_CONCURRENCY:

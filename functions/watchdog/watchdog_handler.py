@@ -36,4 +36,4 @@ def handler(event: EventBridgeEvent, context: LambdaContext) -> None:
     deadline = backend.now() + context.get_remaining_time_in_millis() / 1000 - WIND_DOWN_SECONDS
     inspector = AwsInspector(shared_aws())
     diagnoser = Diagnostician(inspector, time.time)  # A round's diagnoses share its facts.
-    run_round(backend, lambda: diagnoser, deadline, QueueWatch(backend, inspector, diagnoser, deadline).run)
+    run_round(backend, diagnoser, deadline, QueueWatch(backend, inspector, diagnoser, deadline).run)

@@ -32,7 +32,7 @@ class Watching:
             backend, deadline = world.backend(), world.clock.time + seconds
             reader = AwsInspector(aws_for(self.account))
             watch = QueueWatch(backend, reader, self.account.diagnostician(world.clock.now), deadline)
-            run_round(backend, lambda: world.diagnoser, deadline, watch.run)
+            run_round(backend, world.diagnoser, deadline, watch.run)
             world.clock.sleep(every)
         return self
 

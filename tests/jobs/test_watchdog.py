@@ -49,7 +49,7 @@ def test_a_round_leaves_the_work_to_another_until_that_ones_lease_ends(world, un
 
 
 def test_a_round_that_is_out_of_time_starts_nothing_and_frees_its_lease(world, unlaunched):
-    run_round(world.backend(), lambda: world.diagnoser, deadline=world.clock.time)
+    run_round(world.backend(), world.diagnoser, deadline=world.clock.time)
     assert not world.batch.jobs
 
     world.watch()

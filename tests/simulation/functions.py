@@ -93,6 +93,6 @@ class Functions:
             deadline = self._clock.time + ROUND_SECONDS
             if blocked:
                 note_blocked(backend, blocked)
-            run_round(backend, lambda: self._world.diagnoser, deadline)
+            run_round(backend, self._world.diagnoser, deadline)
 
         self.deliver("watchdog", watch, (), delay)

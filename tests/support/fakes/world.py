@@ -140,7 +140,7 @@ class World:
 
     def watch(self):
         """One round of the watchdog."""
-        run_round(self.backend(), lambda: self.diagnoser, self.clock.time + ROUND_SECONDS)
+        run_round(self.backend(), self.diagnoser, self.clock.time + ROUND_SECONDS)
 
     def run(self, seconds, *, events=True, watchdog=True):
         """Lets time pass, with events delivered each second (or else lost) and a round each minute."""

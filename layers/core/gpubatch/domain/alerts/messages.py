@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from gpubatch.domain.alerts.notes import AlertDigest, OpenAlert, UnreadableItem, WatchedFault, WebhookFailed
 from gpubatch.domain.base.causes import Diagnosis
-from gpubatch.domain.base.units import format_duration
-from gpubatch.domain.base.wording import command, counted, replace_controls, span
+from gpubatch.domain.base.wording import command, counted, quoted, replace_controls, span
 from gpubatch.domain.job.family import representatives
 from gpubatch.domain.job.job import GroupSummary, Status
 from gpubatch.domain.job.live import LiveJobSummary
-from gpubatch.domain.job.money import Budget
+from gpubatch.domain.job.money import WARN_AT, Budget
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.job.retries import needs_a_fix
 from gpubatch.domain.stack import Stack
@@ -70,7 +69,6 @@ def job_ended(stack: Stack, record: JobRecord, now: float) -> Alert:
 def jobs_stuck(stack: Stack, queue: str, jobs: Sequence[LiveJobSummary], why: Diagnosis, now: float) -> Alert:
     longest = max(now - (job.waiting_since or job.since) for job in jobs)
     shown = [f"{job.id} ({job.workload}, {job.status})" for job in jobs[:JOBS_SHOWN]]
-    more = [f"and {len(jobs) - JOBS_SHOWN:,} more"] if len(jobs) > JOBS_SHOWN else []
     state = "waiting long" if why.healthy else "stuck"
     moved = any(job.first_queue for job in jobs)
     where = _where(stack, queue) + (" and other pools" if moved else "")
@@ -78,9 +76,9 @@ def jobs_stuck(stack: Stack, queue: str, jobs: Sequence[LiveJobSummary], why: Di
         stack,
         f"{counted(len(jobs), 'job')} {state}: {why.code}{where}",
         f"{counted(len(jobs), 'job')}{where} {'is' if len(jobs) == 1 else 'are'} {state}, "
-        f"for {format_duration(longest)} so far.",
+        f"for {span(longest)} so far.",
         _explained(why),
-        _listed("Jobs", shown + more),
+        _listed("Jobs", shown + _more(len(jobs))),
         "Each job goes on trying the models and markets that it allows." if moved else "",
         "Nothing has been cancelled. You will hear once more, when this clears.",
         _next(stack, f"status {jobs[0].id}"),
@@ -92,7 +90,7 @@ def cleared(stack: Stack, open_alert: OpenAlert, now: float) -> Alert:
     return _alert(
         stack,
         f"cleared: {open_alert.cause}{where}",
-        f"Cleared: no job{where} waits for {open_alert.cause} any more, {format_duration(now - open_alert.at)} "
+        f"Cleared: no job{where} waits for {open_alert.cause} any more, {span(now - open_alert.at)} "
         "after the alert. The jobs have started, moved to another queue or been cancelled.",
         _next(stack, "list"),
     )
@@ -129,9 +127,9 @@ def watched_cleared(stack: Stack, queue: str, fault: WatchedFault, now: float) -
 
 def group_ended(stack: Stack, summary: GroupSummary, records: Sequence[JobRecord]) -> Alert:
     counts = ", ".join(f"{count:,} {status.lower()}" for status, count in summary.counts.items())
-    failed = [record for record in representatives(records) if record.diagnosis]
-    causes = Counter(record.diagnosis.code for record in failed if record.diagnosis)
-    example = {record.diagnosis.code: record for record in failed if record.diagnosis}
+    failed = [(record, record.diagnosis) for record in representatives(records) if record.diagnosis]
+    causes = Counter(why.code for _, why in failed)
+    example = {why.code: record for record, why in failed}
     return _alert(
         stack,
         f"group {summary.name} ended: {counts}",
@@ -149,7 +147,7 @@ def group_ended(stack: Stack, summary: GroupSummary, records: Sequence[JobRecord
             *(f"{verb} --group {summary.name}" for verb in ["list", "download", *(["retry"] * bool(failed))]),
         ),
         "To retry them with a fix that you have applied, add --latest."
-        if any(needs_a_fix(record.diagnosis) for record in failed)
+        if any(needs_a_fix(why) for _, why in failed)
         else "",
     )
 
@@ -168,8 +166,8 @@ def budget_nearly_gone(stack: Stack, month: str, budget: Budget, *, spent: bool)
     what = "spent" if spent else "spent or reserved"
     return _alert(
         stack,
-        f"80% of the monthly budget is {what}",
-        f"At least 80% of the budget for {month} is {what}, by estimate.",
+        f"{WARN_AT:.0%} of the monthly budget is {what}",
+        f"At least {WARN_AT:.0%} of the budget for {month} is {what}, by estimate.",
         f"Budget: ${budget.limit_usd:,.2f}\nSpent: ${budget.spent_usd:,.2f}\n"
         f"Reserved by live jobs, which give back what they don't use: ${budget.reserved_usd:,.2f}",
         "A job that does not fit in the rest is held (budget_exhausted). Running jobs are never stopped.",
@@ -178,12 +176,13 @@ def budget_nearly_gone(stack: Stack, month: str, budget: Budget, *, spent: bool)
 
 
 def unreadable(stack: Stack, items: Sequence[UnreadableItem]) -> Alert:
-    more = [f"and {len(items) - JOBS_SHOWN:,} more"] if len(items) > JOBS_SHOWN else []
     return _alert(
         stack,
         f"{counted(len(items), 'stored item')} can't be read",
         f"{counted(len(items), 'stored item')} can't be read. Everything else goes on.",
-        _listed("Evidence", [f"{item.what}: {item.reason}" for item in items[:JOBS_SHOWN]] + more),
+        _listed(
+            "Evidence", [f"{item.what}: {item.reason}" for item in items[:JOBS_SHOWN]] + _more(len(items))
+        ),
         "Such a job is left out of listings and is not looked after, so check in Batch that it has ended. "
         "Such a workload starts no jobs, and its uploads are not kept for later.",
         "Fix:\nIf the stack was rolled back, deploy the later release again. Otherwise apply such a workload "
@@ -219,9 +218,9 @@ def webhooks_late(stack: Stack, note: WebhookFailed) -> Alert:
 def _alert(stack: Stack, subject: str, *paragraphs: str) -> Alert:
     footer = f"Sent by the gpubatch stack {stack.name}, in {stack.region} of account {stack.account}."
     message = "\n\n".join(paragraph for paragraph in [*paragraphs, footer] if paragraph)
-    # SNS takes a subject of under 100 characters, on one line.
+    # SNS takes a subject of under 100 characters, with no line break or other control character.
     return Alert(
-        _one_line(f"[{stack.name[:24]}] {subject}")[:99], replace_controls(message, lambda _: "\ufffd") + "\n"
+        quoted(f"[{stack.name[:24]}] {subject}")[:99], replace_controls(message, lambda _: "\ufffd") + "\n"
     )
 
 
@@ -238,6 +237,10 @@ def _explained(why: Diagnosis) -> str:
 
 def _listed(title: str, lines: Sequence[str]) -> str:
     return "\n".join([f"{title}:", *(f"  - {_one_line(line)}" for line in lines)]) if lines else ""
+
+
+def _more(total: int) -> list[str]:
+    return [f"and {total - JOBS_SHOWN:,} more"] if total > JOBS_SHOWN else []
 
 
 def _next(stack: Stack, *commands: str) -> str:

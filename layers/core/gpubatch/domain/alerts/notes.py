@@ -1,6 +1,6 @@
 """What the watchdog remembers between rounds, besides jobs. One query reads them all."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import Field
 
@@ -11,20 +11,36 @@ from gpubatch.domain.base.model import Stored
 class _Note(Stored):
     format: int = 1
     at: float
+    kind: str
+    KEY_FIELDS: ClassVar[tuple[str, ...]] = ()  # what tells two notes of one kind apart
+
+    @property
+    def key(self) -> str:
+        return "#".join([self.kind, *(str(getattr(self, name)) for name in self.KEY_FIELDS)])
 
 
-class OpenAlert(_Note):
-    """Jobs are stuck for one cause in one queue, and the alert has gone out."""
+class SentAlert(Stored):
+    """An alert that went out at `at`, and is owed an all-clear."""
+
+    at: float
+    gone_since: float | None = None  # when its fault was first found to be absent
+    over: bool = False  # the all-clear may have been sent, so a job that is stuck now needs a new alert
+
+    def checked(self, now: float, *, fault_present: bool) -> Self:
+        return self.but(gone_since=None if fault_present else self.gone_since or now)
+
+    def may_clear(self, now: float, grace: float) -> bool:
+        """For an alert whose fault is absent now."""
+        return self.over or now - (self.gone_since or now) >= grace
+
+
+class OpenAlert(_Note, SentAlert):
+    """Jobs are stuck for one cause in one queue."""
 
     kind: Literal["episode"] = "episode"
     queue: str
     cause: OpenCause
-    gone_since: float | None = None
-    over: bool = False  # the all-clear may have been sent, so a job that is stuck now needs a new alert
-
-    @property
-    def key(self) -> str:
-        return f"episode#{self.queue}#{self.cause}"
+    KEY_FIELDS = ("queue", "cause")
 
 
 class GroupEnding(_Note):
@@ -32,10 +48,7 @@ class GroupEnding(_Note):
 
     kind: Literal["group"] = "group"
     group: str
-
-    @property
-    def key(self) -> str:
-        return f"group#{self.group}"
+    KEY_FIELDS = ("group",)
 
 
 class AlertDigest(_Note):
@@ -45,10 +58,7 @@ class AlertDigest(_Note):
     workload: str
     status: str
     count: int
-
-    @property
-    def key(self) -> str:
-        return f"digest#{self.workload}#{self.status}#{self.at}"
+    KEY_FIELDS = ("workload", "status", "at")
 
 
 class RetiredDefinition(_Note):
@@ -56,10 +66,7 @@ class RetiredDefinition(_Note):
 
     kind: Literal["retired"] = "retired"
     definition: str
-
-    @property
-    def key(self) -> str:
-        return f"retired#{self.definition}"
+    KEY_FIELDS = ("definition",)
 
 
 class BudgetWarned(_Note):
@@ -67,10 +74,7 @@ class BudgetWarned(_Note):
     month: str
     limit_usd: float
     measure: str  # spent or committed
-
-    @property
-    def key(self) -> str:
-        return f"budget#{self.month}#{self.limit_usd}#{self.measure}"
+    KEY_FIELDS = ("month", "limit_usd", "measure")
 
 
 class UnreadableItem(_Note):
@@ -80,10 +84,7 @@ class UnreadableItem(_Note):
     what: str
     reason: str
     alerted: bool = False
-
-    @property
-    def key(self) -> str:
-        return f"unreadable#{self.what}"
+    KEY_FIELDS = ("what",)
 
 
 class FilesWaiting(_Note):
@@ -92,20 +93,13 @@ class FilesWaiting(_Note):
     kind: Literal["waiting"] = "waiting"
     workload: str
     trigger: str
-
-    @property
-    def key(self) -> str:
-        return f"waiting#{self.workload}#{self.trigger}"
+    KEY_FIELDS = ("workload", "trigger")
 
 
 class WebhooksPending(_Note):
     """The queue of webhook deliveries may have entries. `at` is when the last came."""
 
     kind: Literal["deliveries"] = "deliveries"
-
-    @property
-    def key(self) -> str:
-        return self.kind
 
 
 class WebhookFailed(_Note):
@@ -117,19 +111,15 @@ class WebhookFailed(_Note):
     error: str
     late: bool = False  # it was not given up, but its attempt is long overdue
     alerted: bool = False
+    KEY_FIELDS = ("workload",)
 
     @property
     def key(self) -> str:
-        return f"undelivered#{self.workload}" + ("#late" if self.late else "")
+        return super().key + ("#late" if self.late else "")
 
 
-class WatchedFault(Stored):
-    """Its alert has gone out. The last two fields are as in `OpenAlert`."""
-
+class WatchedFault(SentAlert):
     code: str
-    at: float
-    gone_since: float | None = None
-    over: bool = False
 
 
 class WatchedQueue(_Note):
@@ -138,12 +128,9 @@ class WatchedQueue(_Note):
     kind: Literal["watched"] = "watched"
     queue: str
     looked_at: float = 0
-    job_id: str | None = None  # the one that was looked at
+    job_id: str | None = None  # the job that was last diagnosed
     faults: list[WatchedFault] = []
-
-    @property
-    def key(self) -> str:
-        return f"watched#{self.queue}"
+    KEY_FIELDS = ("queue",)
 
 
 _AnyNote = (

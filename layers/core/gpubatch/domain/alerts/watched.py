@@ -1,11 +1,8 @@
-"""The queues in `WatchQueues`, which are other tools': which job to look at, and when to alert or to clear."""
+"""The queues in `WatchQueues`, which are other tools'."""
 
-from collections.abc import Sequence
-
-from gpubatch.domain.alerts.notes import WatchedFault, WatchedQueue
 from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.base.errors import CallFailed
-from gpubatch.domain.base.wording import lines, quoted
+from gpubatch.domain.base.wording import gpubatch, lines, quoted
 from gpubatch.domain.hardware.resources import MARKETS
 from gpubatch.domain.stack import Stack
 
@@ -29,23 +26,6 @@ def not_watched(stack: Stack, queue: str, failure: CallFailed) -> Diagnosis:
         if failure.denied
         else lines(
             f"Check that {stack.region} has a queue of exactly this name. If it is gone for good, stop watching it:",
-            "  " + stack.command(f"deploy --parameter WatchQueues={others}"),
+            gpubatch(stack.name, "deploy", "--parameter", f"WatchQueues={others}"),
         ),
     )
-
-
-def seen(note: WatchedQueue, code: str | None, now: float) -> WatchedQueue:
-    """After a check that found the fault `code`, or none. Any other alerted fault is marked as not seen."""
-    faults = [
-        fault.but(gone_since=None if fault.code == code else fault.gone_since or now) for fault in note.faults
-    ]
-    return note.but(faults=faults)
-
-
-def cleared(faults: Sequence[WatchedFault], now: float, grace: float) -> list[WatchedFault]:
-    return [
-        fault
-        for fault in faults
-        if fault.over
-        or (fault.gone_since is not None and (fault.code == NOT_WATCHED or now - fault.gone_since >= grace))
-    ]

@@ -16,7 +16,7 @@ from gpubatch.domain.job.moves import SPOT_WAIT, Order
 from gpubatch.domain.job.next_move import Move, next_move
 from gpubatch.domain.placement.shortages import SHORT, Shortage, Shortages
 from gpubatch.services.backend import Backend
-from gpubatch.services.watchdog.stuck import Found
+from gpubatch.services.watchdog.stuck import Diagnosed
 
 MAX_MOVES = 500  # in one round. Each is a submission, and no pool starts more hosts in a minute
 SLOWEST_HOST_SECONDS = 1500  # past `SpotWaitSeconds`, a host that is on its way keeps a job for no longer
@@ -34,14 +34,17 @@ class Cancel(NamedTuple):
 
 
 def find_waiters(
-    backend: Backend, live: Sequence[LiveJobSummary], in_batch: Mapping[str, BatchJob], found: Sequence[Found]
+    backend: Backend,
+    live: Sequence[LiveJobSummary],
+    in_batch: Mapping[str, BatchJob],
+    found: Sequence[Diagnosed],
 ) -> list[Waiter]:
     """The jobs that could move, oldest first: those that wait for a host, and have none on its way."""
     longest = backend.stack.spot_wait_seconds + SLOWEST_HOST_SECONDS
-    causes = {job.id: one.why.cause for one in _evidence(found) for job in one.wait.jobs}
-    expecting = {
+    causes = {job.id: one.why.cause for one in _newly_diagnosed(found) for job in one.wait.jobs}
+    getting_a_host = {
         job.id
-        for one in _evidence(found)
+        for one in _newly_diagnosed(found)
         for job in sorted(one.wait.jobs, key=lambda job: job.since)[: one.why.room_coming]
         if backend.now() - job.since < longest
     }
@@ -53,16 +56,16 @@ def find_waiters(
     return [
         Waiter(job, causes.get(job.id))
         for job in live
-        if job.can_move and job.id not in expecting and is_runnable(job)
+        if job.can_move and job.id not in getting_a_host and is_runnable(job)
     ]
 
 
 def note_shortages(
-    backend: Backend, live: Sequence[LiveJobSummary], found: Sequence[Found], waiters: Sequence[Waiter]
+    backend: Backend, live: Sequence[LiveJobSummary], found: Sequence[Diagnosed], waiters: Sequence[Waiter]
 ) -> Shortages:
     """The shortages, with what this round found. It makes no call unless a pool is short or a job is due to move."""
-    now, none = backend.now(), Shortages()
-    looks = [(place, one.why) for one in _evidence(found) for place in _places(one.wait.jobs)]
+    now = backend.now()
+    diagnoses = [(place, one.why) for one in _newly_diagnosed(found) for place in _places(one.wait.jobs)]
     started = [job for job in live if job.status in (Status.STARTING, Status.RUNNING)]
     working = _places(started)
     seen = [
@@ -72,11 +75,11 @@ def note_shortages(
             at=now,
             fills_quota=why.cause is Cause.QUOTA_IN_USE and place in working,
         )
-        for place, why in looks
+        for place, why in diagnoses
         if why.cause in SHORT
     ]
-    if not seen and not any(_due(backend, waiter, none) for waiter in waiters):
-        return none
+    if not seen and not any(_due_move(backend, waiter, Shortages()) for waiter in waiters):
+        return Shortages()
     # Where jobs still wait, one that starts may only have taken over another's host.
     awaited = _awaited(live)
     had_hosts = {
@@ -84,7 +87,7 @@ def note_shortages(
         for job in sorted(started, key=lambda job: job.since)
         if job.place and job.place not in awaited
     }
-    had_hosts |= {place: now for place, why in looks if why.room_coming or why.cause is Cause.QUEUE_BUSY}
+    had_hosts |= {place: now for place, why in diagnoses if why.room_coming or why.cause is Cause.QUEUE_BUSY}
     before = backend.notes.shortages()
     after = before.updated(seen, had_hosts, now)
     if after != before:
@@ -108,12 +111,12 @@ def plan_moves(
         if job.can_fall_back and now - job.since >= backend.stack.spot_wait_seconds:
             cancels.append(Cancel(job.id, job.batch_job_id or "", Order(None, SPOT_WAIT)))
             continue
-        move = _due(backend, waiter, shortages, tried)
+        move = _due_move(backend, waiter, shortages, tried)
         if move and limit and job.more_to_reserve(move.to, month):
             # The relaunch is what reserves it. This only keeps a job from losing its turn for nothing.
             room = limit - sum(backend.ledger.budget(month)) if room is None else room
-            too_dear = {key for key in job.places if job.more_to_reserve(key, month) > max(0, room)}
-            move = _due(backend, waiter, shortages, tried | too_dear)
+            over_budget = {key for key in job.places if job.more_to_reserve(key, month) > max(0, room)}
+            move = _due_move(backend, waiter, shortages, tried | over_budget)
             room -= job.more_to_reserve(move.to, month) if move else 0
         if move:
             cancels.append(Cancel(job.id, job.batch_job_id or "", move.order))
@@ -127,7 +130,7 @@ def ask_to_move(backend: Backend, cancel: Cancel) -> None:
     backend.batch.cancel(cancel.batch_job_id, cancel.order.cancel_reason)
 
 
-def _due(
+def _due_move(
     backend: Backend, waiter: Waiter, shortages: Shortages, closed: set[str] | None = None
 ) -> Move | None:
     now, spot_wait = backend.now(), backend.stack.spot_wait_seconds
@@ -135,7 +138,7 @@ def _due(
     return move if move and move.at <= now else None
 
 
-def _evidence(found: Sequence[Found]) -> Iterator[Found]:
+def _newly_diagnosed(found: Sequence[Diagnosed]) -> Iterator[Diagnosed]:
     return (one for one in found if one.is_new and one.wait.jobs[0].status is Status.RUNNABLE)
 
 

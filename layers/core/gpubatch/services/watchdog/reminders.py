@@ -29,12 +29,8 @@ GROUP_QUIET_SECONDS = 5  # for the index to show a job that joined the group jus
 INDEXED_WITHIN_SECONDS = 15 * 60
 
 
-def anything_due(backend: Backend, notes: Sequence[Note]) -> bool:
-    return any(_is_due(backend, note) for note in notes) or _budget_warning(backend, notes) is not None
-
-
 def warn_of_budget(backend: Backend, notes: Sequence[Note]) -> None:
-    if warning := _budget_warning(backend, notes):
+    if warning := budget_warning(backend, notes):
         note, budget = warning
         backend.outbox.alert(
             messages.budget_nearly_gone(backend.stack, note.month, budget, spent=note.measure == "spent")
@@ -83,16 +79,21 @@ def act_on(backend: Backend, note: Note) -> None:
 
 
 def _is_due(backend: Backend, note: Note) -> bool:
-    if isinstance(note, WatchedQueue):
-        return False  # `watched.py` handles this note, after the round
-    if isinstance(note, BudgetWarned):
-        return note.month != month_of(backend.now())
-    if isinstance(note, WebhookFailed):
-        return not note.alerted or backend.now() >= note.at + webhooks.ALERT_EVERY_SECONDS
-    if isinstance(note, UnreadableItem):
-        return not note.alerted or backend.now() >= note.at + backend.stack.retention_days * 86400
-    wait = {"group": GROUP_QUIET_SECONDS, "digest": GROUP_QUIET_SECONDS, "retired": INDEXED_WITHIN_SECONDS}
-    return backend.now() >= note.at + wait.get(note.kind, 0)
+    now = backend.now()
+    match note:
+        case WatchedQueue():
+            return False  # `watched.py` handles this note, after the round
+        case BudgetWarned():
+            return note.month != month_of(now)
+        case WebhookFailed(alerted=True):
+            return now >= note.at + webhooks.ALERT_EVERY_SECONDS
+        case UnreadableItem(alerted=True):
+            return now >= note.at + backend.stack.retention_days * 86400
+        case GroupEnding() | AlertDigest():
+            return now >= note.at + GROUP_QUIET_SECONDS
+        case RetiredDefinition():
+            return now >= note.at + INDEXED_WITHIN_SECONDS
+    return True
 
 
 def _sum_up_group(backend: Backend, note: GroupEnding) -> None:
@@ -107,7 +108,7 @@ def _sum_up_group(backend: Backend, note: GroupEnding) -> None:
         backend.notes.delete(note)
 
 
-def _budget_warning(backend: Backend, notes: Sequence[Note]) -> tuple[BudgetWarned, Budget] | None:
+def budget_warning(backend: Backend, notes: Sequence[Note]) -> tuple[BudgetWarned, Budget] | None:
     """Once a month when reservations reach 80%, since holds follow them, and once when spending does."""
     month = month_of(backend.now())
     budget = budget_of(backend, month)

@@ -40,16 +40,20 @@ def note_blocked(backend: Backend, job: BatchJob) -> None:
 
 def run_round(
     backend: Backend,
-    diagnoser: Callable[[], Diagnoser],
+    diagnoser: Diagnoser,
     deadline: float,
     afterwards: Callable[[Sequence[Note]], None] | None = None,
 ) -> None:
     """With no live job, it makes two calls, or three with a budget. `afterwards` gets what time is left."""
     live, notes, this_round = backend.jobs.live(), backend.notes.all(), _Round(backend, diagnoser, deadline)
-    if not this_round.all_running_as_recorded(live) or reminders.anything_due(backend, notes):
+    if (
+        reminders.due_notes(backend, notes, live)
+        or not this_round.all_running_as_recorded(live)
+        or reminders.budget_warning(backend, notes)
+    ):
         this_round.run_under_lease(live)
     if afterwards:
-        this_round.do_last(partial(afterwards, notes))
+        this_round.step(lambda: afterwards(notes))  # without the lease, so that it can't delay the next round
     if faults := this_round.faults:
         raise RoundFailed(f"{len(faults)} steps failed; the first: {faults[0]}") from faults[0]
 
@@ -57,7 +61,7 @@ def run_round(
 @dataclass
 class _Round:
     backend: Backend
-    diagnoser: Callable[[], Diagnoser]
+    diagnoser: Diagnoser
     deadline: float
     faults: list[Exception] = field(default_factory=list)
     next_launch_at: float = 0
@@ -78,10 +82,6 @@ class _Round:
         finally:
             self.backend.notes.release_lease(token)
 
-    def do_last(self, work: Callable[[], None]) -> None:
-        """Without the lease, so that slow work can't hold up the next round."""
-        self._guarded(lambda _: work(), None)
-
     def _run(self, live: list[LiveJobSummary]) -> None:
         backend = self.backend
         notes = backend.notes.all()  # again: until the lease was ours, another round may have changed them
@@ -90,24 +90,21 @@ class _Round:
         # Alerts come first: a long list of repairs must not delay them.
         in_batch = {job.id: job for _, job in seen if job}
         waits = stuck.find_waits(live, in_batch)
-        waits = self._guarded(partial(stuck.recall, backend), waits) or waits
-        found = self._guarded(lambda _: stuck.diagnose(backend, self.diagnoser, waits, notes), None) or []
-        self._guarded(lambda _: stuck.alert(backend, found, waits, notes, live), None)
-        self._guarded(lambda _: reminders.warn_of_budget(backend, notes), None)
-        self._guarded(lambda _: reminders.alert_unreadable(backend, notes), None)
+        waits = self.step(partial(stuck.with_earlier_diagnoses, backend, waits)) or waits
+        found = self.step(lambda: stuck.diagnose(backend, self.diagnoser, waits, notes)) or []
+        self.step(lambda: stuck.alert(backend, found, waits, notes, live))
+        self.step(lambda: reminders.warn_of_budget(backend, notes))
+        self.step(lambda: reminders.alert_unreadable(backend, notes))
         self._each(partial(reminders.act_on, backend), reminders.due_notes(backend, notes, live))
 
-        self._each(
-            lambda pair: repairs.repair(backend, *pair), [one for one in seen if repairs.is_behind(*one)]
-        )
+        behind = [summary for summary, job in seen if repairs.is_behind(summary, job)]
+        self._each(lambda one: repairs.repair(backend, one, in_batch.get(one.batch_job_id or "")), behind)
         waiters = moving.find_waiters(backend, live, in_batch, found)
-        shortages = self._guarded(lambda _: moving.note_shortages(backend, live, found, waiters), None)
+        shortages = self.step(lambda: moving.note_shortages(backend, live, found, waiters))
         # After the repairs, so that it covers those jobs.
-        self._each(lambda one: stuck.remember(backend, one, shortages), found)
+        self._each(lambda one: stuck.store_diagnosis(backend, one, shortages), found)
         if shortages:
-            self._move(
-                self._guarded(lambda _: moving.plan_moves(backend, live, waiters, shortages), None) or []
-            )
+            self._move(self.step(lambda: moving.plan_moves(backend, live, waiters, shortages)) or [])
         self._reconcile(live)
 
     def _ask_batch(self, live: list[LiveJobSummary]) -> list[Seen]:
@@ -140,9 +137,7 @@ class _Round:
         unended = {summary.id for summary in live if not summary.status.ended}
         held = [summary for summary in due if summary.hold_key]
         first = [summary for summary in held if not _waits_only_for(summary, unended)]
-        self._guarded(
-            lambda _: release_held(self.backend, held, first, lambda count, _: self._may_launch(count)), None
-        )
+        self.step(lambda: release_held(self.backend, held, first, lambda count, _: self._may_launch(count)))
 
     def _may_launch(self, count: int) -> bool:
         self.backend.runtime.sleep(max(0, min(self.next_launch_at, self.deadline) - self.backend.now()))
@@ -150,19 +145,18 @@ class _Round:
         return self.backend.now() < self.deadline
 
     def _each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R | None]:
-        return self.backend.runtime.each(lambda item: self._guarded(work, item), items)
+        return self.backend.runtime.each(
+            lambda item: self.step(partial(work, item), job_id=getattr(item, "id", None)), items
+        )
 
-    def _guarded(self, work: Callable[[T], R], item: T) -> R | None:
-        """An error with one job must not keep the round from the others."""
+    def step(self, work: Callable[[], R], job_id: str | None = None) -> R | None:
+        """None if time is up or the step failed: an error with one job must not keep the round from the others."""
         if self.backend.now() >= self.deadline:
             return None
         try:
-            return work(item)
+            return work()
         except Exception as error:
-            subject = item[0] if isinstance(item, tuple) else item
-            self.backend.telemetry.error(
-                "A step of the watchdog failed", error, job_id=getattr(subject, "id", None)
-            )
+            self.backend.telemetry.error("A step of the watchdog failed", error, job_id=job_id)
             # An unreadable item has an alert of its own, and a transient failure passes by itself.
             if not (isinstance(error, Unreadable) or (isinstance(error, CallFailed) and error.transient)):
                 self.faults.append(error)

@@ -1,7 +1,7 @@
 """Finds the jobs that wait, asks why once for each queue and shape, and alerts once for each cause and queue."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpubatch.domain.alerts import messages
@@ -45,10 +45,10 @@ class Wait(NamedTuple):
         return self.cause not in (None, *HEALTHY)
 
 
-class Found(NamedTuple):
+class Diagnosed(NamedTuple):
     wait: Wait
     why: Diagnosis
-    is_new: bool = True  # False if the look failed, and `why` is what an earlier round found
+    is_new: bool = True  # False if this round's reads failed, and `why` is what an earlier round found
 
 
 def find_waits(live: Sequence[LiveJobSummary], in_batch: dict[str, BatchJob]) -> list[Wait]:
@@ -65,15 +65,14 @@ def find_waits(live: Sequence[LiveJobSummary], in_batch: dict[str, BatchJob]) ->
         if job is None:
             alike[queue, summary.status, summary.cause if summary.hold_key else summary.shape].append(summary)
         elif not job.ended and job.status != "RUNNING" and len(job.attempts) == summary.seen[0]:
-            # Batch's word counts: the event that said RUNNABLE may have been lost.
+            # Take the status from Batch, since the event that said RUNNABLE may have been lost.
             seen = summary.but(status=Status(job.status), seen=max(summary.seen, lifecycle.progress(job)))
             alike[queue, job.status, summary.shape].append(seen)
     waits = [Wait(queue, sorted(jobs, key=_since)) for (queue, _, _), jobs in alike.items()]
     return sorted(waits, key=lambda wait: _since(wait.jobs[0]))
 
 
-def recall(backend: Backend, waits: Sequence[Wait]) -> list[Wait]:
-    """Adds what earlier rounds found."""
+def with_earlier_diagnoses(backend: Backend, waits: Sequence[Wait]) -> list[Wait]:
     earlier = backend.notes.explanations(wait.key for wait in waits if wait.key)
 
     def known(wait: Wait) -> Diagnosis | None:
@@ -82,7 +81,7 @@ def recall(backend: Backend, waits: Sequence[Wait]) -> list[Wait]:
     return [wait._replace(known=known(wait)) for wait in waits]
 
 
-def remember(backend: Backend, found: Found, shortages: Shortages | None) -> None:
+def store_diagnosis(backend: Backend, found: Diagnosed, shortages: Shortages | None) -> None:
     """For the API to show with each of the jobs. A held job has its reason in its record."""
     if found.wait.key:
         backend.notes.explain(
@@ -93,8 +92,8 @@ def remember(backend: Backend, found: Found, shortages: Shortages | None) -> Non
 
 
 def diagnose(
-    backend: Backend, diagnoser: Callable[[], Diagnoser], waits: Sequence[Wait], notes: Sequence[Note]
-) -> list[Found]:
+    backend: Backend, diagnoser: Diagnoser, waits: Sequence[Wait], notes: Sequence[Note]
+) -> list[Diagnosed]:
     now, stack = backend.now(), backend.stack
     alerted = {(note.queue, note.cause) for note in notes if isinstance(note, OpenAlert) and not note.over}
 
@@ -115,11 +114,11 @@ def diagnose(
         return not owed, wait.cause is not None, _rotation(wait, now)
 
     due = sorted((wait for wait in waits if any(map(is_due, wait.jobs))), key=urgency)[:MAX_DIAGNOSES]
-    answers = backend.runtime.each(lambda wait: _look_into(backend, diagnoser, wait), due)
+    answers = backend.runtime.each(lambda wait: _diagnose_wait(backend, diagnoser, wait), due)
     return [found for found in answers if found]
 
 
-def _look_into(backend: Backend, diagnoser: Callable[[], Diagnoser], wait: Wait) -> Found | None:
+def _diagnose_wait(backend: Backend, diagnoser: Diagnoser, wait: Wait) -> Diagnosed | None:
     oldest = wait.jobs[0]
     with backend.best_effort("diagnose a wait", job_id=oldest.id):
         if oldest.batch_job_id is None:
@@ -127,74 +126,79 @@ def _look_into(backend: Backend, diagnoser: Callable[[], Diagnoser], wait: Wait)
             if record.status is not Status.QUEUED:
                 return None
             why = holds.not_yet_submitted(record) if record.admitted else record.diagnosis
-            return Found(wait, why) if why else None
-        why = diagnoser().wait(
+            return Diagnosed(wait, why) if why else None
+        why = diagnoser.wait(
             oldest.batch_job_id,
             waited_seconds=backend.now() - oldest.since,
             blocked_reason=next((job.blocked_reason for job in wait.jobs if job.blocked_reason), None),
             stack=backend.stack.name,
         )
         if why and is_inconclusive(why):
-            # The round may have failed to recall it. If this fails too, the look is left out.
-            [last] = [wait] if wait.known else recall(backend, [wait])
-            if last.has_fault:  # what was last seen still stands; an older release kept it in the record
+            # The round may have failed to read the earlier diagnosis. If that fails again, the wait is left out.
+            [last] = [wait] if wait.known else with_earlier_diagnoses(backend, [wait])
+            if last.has_fault:  # It still stands. An older release kept it in the job's record.
                 why = last.known or backend.load(oldest.id).diagnosis
-                return Found(wait, why, is_new=False) if why else None
-        return Found(wait, why) if why else None
+                return Diagnosed(wait, why, is_new=False) if why else None
+        return Diagnosed(wait, why) if why else None
     return None
 
 
 def alert(
     backend: Backend,
-    found: Sequence[Found],
+    found: Sequence[Diagnosed],
     waits: Sequence[Wait],
     notes: Sequence[Note],
     live: Sequence[LiveJobSummary],
 ) -> None:
-    now, stack = backend.now(), backend.stack
+    """Sends the alerts and the all-clears that are due."""
     explained = {id(one.wait) for one in found}
     unexplained = [part for wait in waits if id(wait) not in explained for part in _parts(wait)]
     found = [one._replace(wait=part) for one in found for part in _parts(one.wait)]
     waiting = {wait.queue for wait in [*unexplained, *(one.wait for one in found)]}
     open_alerts = {(note.queue, note.cause): note for note in notes if isinstance(note, OpenAlert)}
-    # A look that failed is no news of a queue whose alert is out: neither a second fault, nor the end of the first.
+    # Where an alert is out, a diagnosis that failed is neither a second fault nor the end of the first.
     alerted = {open_alert.queue for open_alert in open_alerts.values() if not open_alert.over}
     unseen = {one.wait.queue for one in found if is_inconclusive(one.why)} & alerted
-    by_cause: dict[tuple[str, Cause], list[Found]] = defaultdict(list)
+    by_cause: dict[tuple[str, Cause], list[Diagnosed]] = defaultdict(list)
     for one in found:
         if not (one.wait.queue in unseen and is_inconclusive(one.why)):
             cause = filed_under(one.wait.queue, one.why.cause, one.wait.jobs, [*open_alerts, *by_cause])
             by_cause[one.wait.queue, cause].append(one)
 
     for (queue, cause), same in by_cause.items():
-        jobs, why = sorted((job for one in same for job in one.wait.jobs), key=_since), same[0].why
-        open_alert = open_alerts.pop((queue, cause), None)
-        if open_alert and not open_alert.over:
-            if open_alert.gone_since:
-                backend.notes.put(open_alert.but(gone_since=None))
-        elif _is_overdue(backend, jobs, why):
-            # Sent before it is noted: a crash in between repeats the alert, and never loses it.
-            backend.outbox.alert(
-                messages.jobs_stuck(stack, queue, jobs, for_alert(backend, jobs[0].id, why), now)
-            )
-            backend.notes.put(OpenAlert(queue=queue, cause=cause, at=now))
-
+        _alert_once(backend, queue, cause, same, open_alerts.pop((queue, cause), None))
     for (queue, cause), open_alert in open_alerts.items():
-        if queue in unseen or any(wait.queue == queue and wait.cause is cause for wait in unexplained):
-            continue
-        if not open_alert.over and still_looking(open_alert, live):
-            continue
-        if (
-            open_alert.over
-            or queue not in waiting
-            or now - (open_alert.gone_since or now) >= ALL_CLEAR_GRACE_SECONDS
-        ):
-            # Noted before it is sent: after an all-clear, the next job that is stuck must be alerted.
-            backend.notes.put(open_alert.but(over=True))
-            backend.outbox.alert(messages.cleared(stack, open_alert, now))
-            backend.notes.delete(open_alert)
-        elif open_alert.gone_since is None:
-            backend.notes.put(open_alert.but(gone_since=now))
+        unknown = queue in unseen or any(wait.queue == queue and wait.cause is cause for wait in unexplained)
+        if not unknown and (open_alert.over or not still_looking(open_alert, live)):
+            _clear(backend, open_alert, ALL_CLEAR_GRACE_SECONDS if queue in waiting else 0)
+
+
+def _alert_once(
+    backend: Backend, queue: str, cause: Cause, found: list[Diagnosed], open_alert: OpenAlert | None
+) -> None:
+    now, why = backend.now(), found[0].why
+    jobs = sorted((job for one in found for job in one.wait.jobs), key=_since)
+    if open_alert and not open_alert.over:
+        if open_alert.gone_since:
+            backend.notes.put(open_alert.checked(now, fault_present=True))
+    elif _is_overdue(backend, jobs, why):
+        # Sent before it is noted: a crash in between repeats the alert, and never loses it.
+        backend.outbox.alert(
+            messages.jobs_stuck(backend.stack, queue, jobs, for_alert(backend, jobs[0].id, why), now)
+        )
+        backend.notes.put(OpenAlert(queue=queue, cause=cause, at=now))
+
+
+def _clear(backend: Backend, open_alert: OpenAlert, grace: float) -> None:
+    """Sends the all-clear, once the fault has been absent for `grace`."""
+    now = backend.now()
+    if open_alert.may_clear(now, grace):
+        # Noted before it is sent: after an all-clear, the next job that is stuck must be alerted.
+        backend.notes.put(open_alert.but(over=True))
+        backend.outbox.alert(messages.cleared(backend.stack, open_alert, now))
+        backend.notes.delete(open_alert)
+    elif open_alert.gone_since is None:
+        backend.notes.put(open_alert.checked(now, fault_present=False))
 
 
 def _parts(wait: Wait) -> list[Wait]:

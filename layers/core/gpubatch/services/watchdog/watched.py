@@ -13,11 +13,10 @@ from gpubatch.services.backend import Backend
 from gpubatch.services.ports import Diagnoser
 from gpubatch.services.watchdog.stuck import ALL_CLEAR_GRACE_SECONDS, is_inconclusive
 
-LOOK_EVERY_SECONDS = (
-    300  # a full environment may keep its queue still for days, and a look takes some 20 calls
-)
+# A full environment may keep its queue still for days, and a diagnosis takes some 20 calls.
+LOOK_EVERY_SECONDS = 300
 MAX_LOOKS = 6  # in one round
-LOOK_SECONDS = 15  # none starts with less of the round left
+LOOK_SECONDS = 15  # no diagnosis starts with less of the round left
 
 
 class QueueReader(Protocol):
@@ -58,7 +57,7 @@ class QueueWatch:
         looks = [front for front in due if front.stalled]
         looks.sort(key=lambda front: known[front.queue].looked_at if front.queue in known else 0)
         backend.runtime.each(
-            lambda front: self._attend(front, known.get(front.queue)),
+            lambda front: self._check(front, known.get(front.queue)),
             [*looks[:MAX_LOOKS], *(front for front in due if not front.stalled)],
         )
 
@@ -73,7 +72,7 @@ class QueueWatch:
         return [name for name in dict.fromkeys(names) if not watched.is_own(stack, name)]
 
     def _front(self, queue: str) -> _Front | None:
-        """None if there is no news of it."""
+        """None if time is up, or if the read failed in a way that may pass."""
         stack = self.backend.stack
         if not self._has_time():
             return None
@@ -95,23 +94,24 @@ class QueueWatch:
         every = min(LOOK_EVERY_SECONDS, self.backend.stack.stuck_after_seconds)
         return not front.stalled or self.backend.now() - note.looked_at >= every
 
-    def _attend(self, front: _Front, stored: WatchedQueue | None) -> None:
+    def _check(self, front: _Front, stored: WatchedQueue | None) -> None:
         backend, now = self.backend, self.backend.now()
         if not self._has_time():
             return
         note = stored or WatchedQueue(queue=front.queue, at=now)
         with backend.best_effort("watch a queue", queue=front.queue):
-            why = self._look(front)
+            why = self._diagnose(front)
             if why and is_inconclusive(why):
-                return  # a look that failed is neither a second fault nor the end of the first
-            note = watched.seen(note, why.code if why else None, now)
+                return  # A diagnosis that failed is neither a second fault nor the end of the first.
+            code = why.code if why else None
+            note = note.but(faults=[one.checked(now, fault_present=one.code == code) for one in note.faults])
             if front.stalled:
                 # With no fault to show, only a second look can tell a queue that stands from one that moves.
                 if why and why.cause is Cause.UNKNOWN and note.job_id != front.stalled.job_id:
                     why = None
                 note = note.but(looked_at=now, job_id=front.stalled.job_id)
             if why and not any(fault.code == why.code and not fault.over for fault in note.faults):
-                if not self._is_first_to_tell(front.queue, why.code):
+                if not self._claim_alert(front.queue, why.code):
                     return
                 note = self._alert(front, note, why)
             if not front.failure:
@@ -121,7 +121,7 @@ class QueueWatch:
             elif note != stored:
                 backend.notes.put(note)
 
-    def _look(self, front: _Front) -> Diagnosis | None:
+    def _diagnose(self, front: _Front) -> Diagnosis | None:
         """None if nothing is wrong. Other tools' jobs may well wait for days behind a full environment."""
         if front.failure:
             return watched.not_watched(self.backend.stack, front.queue, front.failure)
@@ -137,8 +137,8 @@ class QueueWatch:
         now = self.backend.now()
         return now - ((front.stalled and front.stalled.since) or now)
 
-    def _is_first_to_tell(self, queue: str, news: str) -> bool:
-        """Two rounds may run at once. The watchdog's lease would tell them apart, but would hold up its own work."""
+    def _claim_alert(self, queue: str, news: str) -> bool:
+        """True for only one of two rounds that run at once. The lease would do, but would delay the stack's jobs."""
         return self.backend.notes.count(f"watched#{queue}#{news}#{self.backend.now() // 60:.0f}") == 1
 
     def _alert(self, front: _Front, note: WatchedQueue, why: Diagnosis) -> WatchedQueue:
@@ -160,9 +160,14 @@ class QueueWatch:
 
     def _clear(self, front: _Front, note: WatchedQueue) -> WatchedQueue:
         backend, now = self.backend, self.backend.now()
-        over = watched.cleared(note.faults, now, ALL_CLEAR_GRACE_SECONDS if front.jobs else 0)
+        grace = ALL_CLEAR_GRACE_SECONDS if front.jobs else 0
+        over = [
+            fault
+            for fault in note.faults
+            if fault.may_clear(now, 0 if fault.code == watched.NOT_WATCHED else grace)
+        ]
         rest = [fault for fault in note.faults if fault not in over]
-        if not over or not self._is_first_to_tell(front.queue, "cleared"):
+        if not over or not self._claim_alert(front.queue, "cleared"):
             return note
         if {front.queue, watched.ALL_QUEUES} & set(backend.stack.watch_queues):
             # Noted before it is sent: after an all-clear, the next job that is stuck must be alerted.
