@@ -100,24 +100,9 @@ def measure(_rounds):
 
 def measure_charge(_rounds):
     runs = [usage(1000), usage(1000, seconds_apart=1)]
-    rows = [
-        [
-            name,
-            *(
-                cell
-                for used in runs
-                for cell in (f"{used[name]:,.0f}", f"{charge.dollars({name: used[name]}):.4f}")
-            ),
-        ]
-        for name in charge.PRICES
-    ]
-    totals = [charge.dollars(used) for used in runs]
-    rows.append(
-        ["**Total**", *(cell for usd in totals for cell in (verdict(usd < TARGET_USD), f"**{usd:.4f}**"))]
-    )
-    return Table(
-        "The charge for 1,000 batched files", ["What", "Sent at once", "USD", "One a second", "USD"], rows
-    )
+    rows = [*charge.itemised(runs), charge.total("Total", runs, TARGET_USD)]
+    columns = ["What", "USD a million", "Sent at once", "USD", "One a second", "USD"]
+    return Table("The charge for 1,000 batched files", columns, rows)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """AWS's charge for gpubatch's own part of 1,000 five-minute jobs, from the calls that they lead to."""
 
 from collections import Counter
+from itertools import chain
 from math import ceil
 
 from benchmarks.burst import COLD_SECONDS
@@ -11,10 +12,12 @@ from benchmarks.world import MeteredWorld, usual_latency
 from tests.support.fakes.batch import Attempt
 
 JOBS = 1000
+TARGET_USD = 0.10
 FIVE_MINUTES = Attempt(boot=180, pull=60, work=300, result={"accuracy": 0.98})
 CPU_SECONDS_A_CALL = 0.003
 METRICS = ("JobsRecorded", "JobsSucceeded")
 MONTH_HOURS = 720
+METRIC_HOURS = "Custom metric-hours"
 # List prices in us-east-1, in dollars for a million, with no free tier.
 PRICES = {
     "DynamoDB write units, table": 0.625,
@@ -26,7 +29,7 @@ PRICES = {
     "S3 reads": 0.40,
     "SQS requests": 0.40,
     "EventBridge events, from S3 and ours": 1.00,
-    "Custom metric-hours": 0.30 / MONTH_HOURS * 1e6,
+    METRIC_HOURS: 0.30 / MONTH_HOURS * 1e6,
 }
 
 
@@ -68,25 +71,26 @@ def dollars(used):
     return sum(amount * PRICES[name] / 1e6 for name, amount in used.items())
 
 
+def itemised(runs):
+    """A row for each thing that is billed: its price, and then each run's amount and dollars."""
+    for name, price in PRICES.items():
+        cells = [(f"{used[name]:,.0f}", f"{dollars({name: used[name]}):.4f}") for used in runs]
+        yield [name, f"{price:.3f}", *chain(*cells)]
+
+
+def total(name, runs, target_usd):
+    cells = [(verdict(usd < target_usd), f"**{usd:.4f}**") for usd in map(dollars, runs)]
+    return [f"**{name}**", "", *chain(*cells)]
+
+
 def measure(_rounds):
-    together = usage(JOBS)
     apart = Counter({name: amount * JOBS for name, amount in usage(1, alone=True).items()})
-    apart["Custom metric-hours"] = len(METRICS) * MONTH_HOURS
+    apart[METRIC_HOURS] = len(METRICS) * MONTH_HOURS
+    runs = [usage(JOBS), apart]
     rows = [
-        [name, f"{price:.3f}"]
-        + [
-            cell
-            for used in (together, apart)
-            for cell in (f"{used[name]:,.0f}", f"{dollars({name: used[name]}):.4f}")
-        ]
-        for name, price in PRICES.items()
+        *itemised(runs),
+        total("Total", runs, TARGET_USD),
+        total("Total with `EnableMetrics=false`", [{**used, METRIC_HOURS: 0} for used in runs], TARGET_USD),
     ]
-    for name, left_out in {"Total": None, "Total with `EnableMetrics=false`": "Custom metric-hours"}.items():
-        totals = [
-            dollars({what: used[what] for what in used if what != left_out}) for used in (together, apart)
-        ]
-        rows.append(
-            [f"**{name}**", "", *(cell for usd in totals for cell in (verdict(usd < 0.10), f"**{usd:.3f}**"))]
-        )
     columns = ["What", "USD a million", "Sent at once", "USD", "One at a time, over a month", "USD"]
     return Table(f"The charge for {JOBS:,} five-minute jobs", columns, rows)

@@ -1,4 +1,4 @@
-"""The five functions, cold and warm, beside the bare handler."""
+"""The functions, cold and warm, beside the bare handler."""
 
 import platform
 import statistics
