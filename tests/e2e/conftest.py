@@ -19,6 +19,23 @@ def service():
         yield running
 
 
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path
+
+
+@pytest.fixture
+def cli(service, folder):
+    """Runs a command in `folder`, and checks its exit code."""
+
+    def cli(*args, exits=0, cwd=folder, on=service):
+        result = on.cli(*args, cwd=cwd)
+        assert result.returncode == exits, result.stdout + result.stderr
+        return result
+
+    return cli
+
+
 @pytest.fixture(autouse=True)
 def _explain_failures(request):
     """Puts the errors and denials of the shared stack beside the test during which they happened."""

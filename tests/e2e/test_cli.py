@@ -5,15 +5,14 @@ import os
 import signal
 import subprocess
 import sys
-import uuid
 from contextlib import contextmanager
 
 import pytest
 import urllib3
 
+from tests.support.jobs import IMAGE, unique
 from tests.support.stack import PATIENCE_SECONDS, wait_for
 
-IMAGE = "public.ecr.aws/docker/library/python:3.12-slim"
 PRELUDE = """\
 import json, os, pathlib, sys, time
 out, checkpoint = (pathlib.Path(os.environ[f"GPUBATCH_{name}_DIR"]) for name in ("OUTPUT", "CHECKPOINT"))
@@ -23,7 +22,7 @@ out, checkpoint = (pathlib.Path(os.environ[f"GPUBATCH_{name}_DIR"]) for name in 
 
 @pytest.fixture
 def name():
-    return f"cli-{uuid.uuid4().hex[:8]}"
+    return unique("cli")
 
 
 @pytest.fixture
@@ -34,16 +33,6 @@ def write(tmp_path, name):
         (tmp_path / "workload.yaml").write_text(workload)
 
     return write
-
-
-@pytest.fixture
-def cli(service, tmp_path):
-    def cli(*args, exits=0, on=service):
-        result = on.cli(*args, cwd=tmp_path)
-        assert result.returncode == exits, result.stdout + result.stderr
-        return result
-
-    return cli
 
 
 @contextmanager

@@ -10,8 +10,8 @@ import uuid
 import pytest
 
 from tests.client.test_git import git
+from tests.support.jobs import IMAGE, unique
 
-IMAGE = "public.ecr.aws/docker/library/python:3.12-slim"
 SCRIPT = """\
 import json, os, pathlib
 out, saved = (pathlib.Path(os.environ[f"GPUBATCH_{name}_DIR"]) for name in ("OUTPUT", "CHECKPOINT"))
@@ -25,23 +25,13 @@ TYPO = SCRIPT + "pirnt(step)\n"
 
 @pytest.fixture
 def name():
-    return f"loop-{uuid.uuid4().hex[:8]}"
+    return unique("loop")
 
 
 @pytest.fixture
 def folder(tmp_path, name):
     (tmp_path / name).mkdir()
     return tmp_path / name
-
-
-@pytest.fixture
-def cli(service, folder):
-    def cli(*args, exits=0, cwd=folder):
-        result = service.cli(*args, cwd=cwd)
-        assert result.returncode == exits, result.stdout + result.stderr
-        return result
-
-    return cli
 
 
 def test_a_fixed_workload_goes_on_from_the_checkpoint_and_its_history_is_kept(service, cli, folder, name):

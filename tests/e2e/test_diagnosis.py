@@ -7,27 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.jobs import IMAGE, unique
+from tests.support.jobs import apply, get, post, submit
 from tests.support.stack import wait_for
 
 POLICY = (Path(__file__).parents[2] / "docs/doctor-policy.json").read_text()
 
 
-def apply(service, name, **fields):
-    workload = {"name": name, "image": "python:3.12", "command": ["true"], "gpu": "T4", **fields}
-    reply = service.http("PUT", f"/workloads/{name}", json=workload)
-    assert reply.status == 200, reply.body
-
-
-def submit(service, name, **headers):
-    reply = service.http("POST", "/jobs", json={"workload": name}, headers=headers)
-    assert reply.status == 202, reply.body
-    return reply.json["id"]
-
-
-def diagnosed(service, job_id, cause):
+def diagnosed(service, submitted, cause):
     def job_with_cause():
-        job = service.http("GET", f"/jobs/{job_id}").json
+        job = get(service, submitted)
         return (job["diagnosis"] or {}).get("cause") == cause and job
 
     return wait_for(job_with_cause, what=cause)
@@ -61,11 +49,10 @@ def t4_pools(checkup):
 )
 def test_a_shortage_gives_its_cause_on_the_job_in_the_alert_and_in_doctor(local_service, cause, market):
     with local_service(scenario=cause) as service:
-        apply(service, "train", market=market)
-        same_key = {"Idempotency-Key": "once"}
+        apply(service, "train", gpu="T4", market=market)
 
-        job = diagnosed(service, submit(service, "train", **same_key), cause)
-        repeat = service.http("POST", "/jobs", json={"workload": "train"}, headers=same_key).json
+        job = diagnosed(service, submit(service, "train", key="once"), cause)
+        repeat = post(service, "train", key="once").json
         assert repeat["diagnosis"]["cause"] == cause
         [alert] = wait_for(lambda: alerts_about(service, cause))
         doctor = with_only_the_doctors_policy(service).cli(
@@ -80,9 +67,9 @@ def test_a_shortage_gives_its_cause_on_the_job_in_the_alert_and_in_doctor(local_
 @pytest.mark.parametrize("cause", [pytest.param("quota_too_low", marks=pytest.mark.long), "type_not_in_zone"])
 def test_what_could_never_start_is_refused_alerted_for_an_upload_and_seen_by_doctor(local_service, cause):
     with local_service(scenario=cause) as service:
-        apply(service, "train", triggers=[{"upload": {"prefix": "inputs/"}}])
+        apply(service, "train", gpu="T4", triggers=[{"upload": {"prefix": "inputs/"}}])
 
-        refusal = service.http("POST", "/jobs", json={"workload": "train"})
+        refusal = post(service, "train")
         service.aws("s3").put_object(Bucket=service.bucket, Key="inputs/a.csv", Body=b"1")
         wait_for(lambda: alerts_about(service, cause))
         [job] = service.http("GET", "/jobs").json["jobs"]
@@ -96,7 +83,7 @@ def test_what_could_never_start_is_refused_alerted_for_an_upload_and_seen_by_doc
 def test_many_jobs_with_no_route_make_one_alert_and_one_more_when_it_clears(local_service):
     count = int(os.environ.get("STUCK_JOBS", "8"))  # `make simulate` asks for 100.
     with local_service(scenario="no_route_to_ecs") as service, ThreadPoolExecutor(4) as pool:
-        apply(service, "train", market="on-demand")
+        apply(service, "train", gpu="T4", market="on-demand")
         jobs = list(pool.map(lambda _: submit(service, "train"), range(count)))
 
         def all_are_diagnosed():
@@ -105,9 +92,9 @@ def test_many_jobs_with_no_route_make_one_alert_and_one_more_when_it_clears(loca
 
         diagnosed(service, jobs[-1], "no_route_to_ecs")  # cheaper to ask again and again than the whole page
         wait_for(all_are_diagnosed)
-        doctor = service.cli("doctor", jobs[-1])
+        doctor = service.cli("doctor", jobs[-1]["id"])
         [stuck] = service.alerts()
-        list(pool.map(lambda job: service.http("POST", f"/jobs/{job}/cancel"), jobs))
+        list(pool.map(lambda job: service.http("POST", f"/jobs/{job['id']}/cancel"), jobs))
         wait_for(lambda: alerts_about(service, "cleared"))
         subjects = [alert.subject for alert in service.alerts()]
 
@@ -119,8 +106,7 @@ def test_many_jobs_with_no_route_make_one_alert_and_one_more_when_it_clears(loca
 
 def test_a_failed_job_is_explained_from_its_log_without_quoting_it(service):
     script = "import sys; sys.exit('key=hunter2 CUDA out of memory. Tried to allocate 2.00 GiB')"
-    name = unique("diagnosis")
-    apply(service, name, image=IMAGE, command=["python3", "-c", script])
+    name = apply(service, gpu="T4", command=["python3", "-c", script])
 
     job = diagnosed(service, submit(service, name), "gpu_out_of_memory")
     doctor = service.cli("doctor", "--batch-job", job["batch_job_id"])
@@ -146,7 +132,7 @@ def test_doctor_says_in_a_sentence_that_batch_has_no_such_job(service):
 
 def test_the_free_plan_is_named_on_the_job_and_in_doctor_and_its_fix_works(local_service):
     with local_service(scenario="free_plan") as service:
-        apply(service, "count", gpu=0, market="on-demand")
+        apply(service, "count", market="on-demand")
 
         job = diagnosed(service, submit(service, "count"), "quota_too_low")
         doctor = with_only_the_doctors_policy(service).cli("doctor")

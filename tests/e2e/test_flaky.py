@@ -4,12 +4,12 @@ import os
 from collections import Counter
 from functools import partial
 
+from tests.support.jobs import ENDED, IMAGE
 from tests.support.receiver import receiving
 from tests.support.stack import PATIENCE_SECONDS, wait_for
 
 UPLOADS = int(os.environ.get("FLAKY_UPLOADS", "12"))
 CHAINS = int(os.environ.get("FLAKY_CHAINS", "2"))
-ENDS = {"SUCCEEDED", "FAILED", "CANCELLED", "REJECTED"}
 
 
 def all_jobs(service):
@@ -28,7 +28,7 @@ def test_each_upload_gives_one_job_whose_command_runs_once(local_service, tmp_pa
     runs = tmp_path / "runs"
     runs.touch()
     workload = {
-        "image": "public.ecr.aws/docker/library/python:3.12-slim",
+        "image": IMAGE,
         "command": ["sh", "-c", 'echo "$GPUBATCH_JOB_ID $GPUBATCH_INPUT_URI" >> "$0"', str(runs)],
         "gpu": 0,
         "vcpus": 1,
@@ -42,7 +42,7 @@ def test_each_upload_gives_one_job_whose_command_runs_once(local_service, tmp_pa
 
         def ended():
             jobs = all_jobs(service) or []
-            return len(jobs) >= UPLOADS and all(job["status"] in ENDS for job in jobs) and jobs
+            return len(jobs) >= UPLOADS and all(job["status"] in ENDED for job in jobs) and jobs
 
         # Long enough for a lease to lapse, on the rare run in which a reply and all its events are lost.
         jobs = wait_for(ended, timeout=2 * PATIENCE_SECONDS + 5 * UPLOADS, what="every job to end")
@@ -61,7 +61,7 @@ def test_each_upload_goes_through_a_chain_of_three_with_a_webhook_for_each_end(l
     with local_service(scenario="flaky") as service, receiving(service) as receiver:
         for name, trigger in triggers.items():
             workload = {
-                "image": "public.ecr.aws/docker/library/python:3.12-slim",
+                "image": IMAGE,
                 "command": ["cp", "-r", "${{ input }}", "${{ output_dir }}"],
                 "gpu": 0,
                 "vcpus": 1,
@@ -78,7 +78,7 @@ def test_each_upload_goes_through_a_chain_of_three_with_a_webhook_for_each_end(l
 
         def ended():
             jobs = len(heard()) >= 3 * CHAINS and all_jobs(service)
-            return jobs and len(jobs) >= 3 * CHAINS and all(job["status"] in ENDS for job in jobs) and jobs
+            return jobs and len(jobs) >= 3 * CHAINS and all(job["status"] in ENDED for job in jobs) and jobs
 
         jobs = wait_for(ended, timeout=4 * PATIENCE_SECONDS + 15 * CHAINS, what="a webhook for every end")
 

@@ -1,40 +1,13 @@
 """The commands in the manual, run as they are written."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.stack import PATIENCE_SECONDS
-
-DOCS = Path(__file__).parents[2] / "docs"
-NEEDS_AWS = ("pip install", "export AWS_", "gpubatch deploy", "gpubatch destroy")
+from tests.e2e.manual import run_page
 
 pytestmark = pytest.mark.local_only(reason="the manual's workloads have fixed names, and ask for a GPU")
-
-
-def run_page(service, page, folder):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
-    script = "".join(
-        line for block in blocks for line in block.splitlines(True) if not line.startswith(NEEDS_AWS)
-    )
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ran = subprocess.run(
-        ["bash", "-ec", script],
-        cwd=folder,
-        env=os.environ | service.env | {"PATH": path},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-    )
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    return ran
 
 
 def test_getting_started_leads_to_a_result_on_disk(service, tmp_path):

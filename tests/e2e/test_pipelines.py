@@ -4,15 +4,14 @@ import re
 
 import pytest
 
-from tests.e2e.test_manual import DOCS, run_page
+from tests.e2e.manual import blocks, run_page
 
 pytestmark = pytest.mark.local_only(reason="the manual's workloads have fixed names, and ask for a GPU")
 
 
 def test_the_nightly_pipeline_runs_from_its_first_step_to_its_last(service, tmp_path):
-    page = (DOCS / "pipelines.md").read_text()
-    for name, text in re.findall(r"^```yaml\n# (\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
-        (tmp_path / name).write_text(text)
+    for text in blocks("pipelines.md", "yaml"):
+        (tmp_path / re.match(r"# (\S+)", text)[1]).write_text(text)
 
     try:
         ran = run_page(service, "pipelines.md", tmp_path)

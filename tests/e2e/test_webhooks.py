@@ -1,41 +1,33 @@
 """The manual's backend, run as it is written."""
 
-import os
 import re
 import runpy
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 from werkzeug.serving import make_server
 
+from tests.e2e.manual import blocks, run_page
 from tests.support.stack import wait_for
 
-PAGE = (Path(__file__).parents[2] / "docs/webhooks.md").read_text()
+PAGE = "webhooks.md"
 
 pytestmark = pytest.mark.local_only(reason="the receiver is on loopback")
-
-
-def block(language):
-    return re.search(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)[1]
 
 
 def test_the_manuals_backend_submits_once_and_hears_back(service, tmp_path, monkeypatch):
     for name, value in service.env.items():
         monkeypatch.setenv(name, value)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = block("sh") + "printenv WEBHOOK_SECRET"
-    said = subprocess.check_output(["bash", "-ec", script], env=os.environ | {"PATH": path}, text=True)
+    said = run_page(service, PAGE, tmp_path, then="printenv WEBHOOK_SECRET").stdout
     monkeypatch.setenv("WEBHOOK_SECRET", said.split()[-1])
-    (tmp_path / "backend.py").write_text(block("python"))
+    (tmp_path / "backend.py").write_text(blocks(PAGE, "python")[0])
     backend = runpy.run_path(str(tmp_path / "backend.py"))
     server = make_server("127.0.0.1", 0, backend["app"])
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
         host = f"http://127.0.0.1:{server.server_port}"
-        (tmp_path / "workload.yaml").write_text(block("yaml").replace("https://shop.example.com", host))
+        workload = blocks(PAGE, "yaml")[0]
+        (tmp_path / "workload.yaml").write_text(workload.replace("https://shop.example.com", host))
         applied = service.cli("apply", cwd=tmp_path)
         assert applied.returncode == 0, applied.stderr
 
