@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import http.client
+import re
 import threading
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,6 +30,7 @@ _TIMEOUTS: dict[Timeouts, tuple[int, int, int]] = {
     "short": (1, 3, 2),  # For a check that a job can do without.
     "long": (10, 60, 6),  # For file transfers and other slow work on the user's machine.
 }
+_OTHER_PARTITIONS = re.compile(r"cn-|eusc-|us-gov-|\w+-iso")
 
 
 class Aws:
@@ -45,6 +47,11 @@ class Aws:
     def region(self) -> str | None:
         region: str | None = self._session.get_config_variable("region")
         return region
+
+    @property
+    def is_commercial(self) -> bool:
+        """False in China, GovCloud and the other partitions."""
+        return not _OTHER_PARTITIONS.match(self.region or "")
 
     def credentials(self) -> Credentials | None:
         return self._session.get_credentials()
@@ -74,14 +81,21 @@ class Aws:
 
 
 @contextmanager
-def calling(action: str) -> Iterator[None]:
-    """Turns botocore's errors into `CallFailed`. `action` is the IAM name, such as `batch:ListJobs`."""
+def calling(action: str, *, ignoring: Collection[str | int] = ()) -> Iterator[None]:
+    """Turns botocore's errors into `CallFailed`. `action` is the IAM name, such as `batch:ListJobs`.
+
+    An error whose code or HTTP status is in `ignoring` only ends the block, as with `contextlib.suppress`.
+    """
     try:
         yield
     except ClientError as error:
         details = error.response.get("Error", {})
-        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-        raise CallFailed(action, details.get("Code", ""), details.get("Message", ""), status) from error
+        code, status = (
+            details.get("Code", ""),
+            error.response.get("ResponseMetadata", {}).get("HTTPStatusCode"),
+        )
+        if code not in ignoring and status not in ignoring:
+            raise CallFailed(action, code, details.get("Message", ""), status) from error
     except BotoCoreError as error:
         raise CallFailed(action, type(error).__name__, str(error)) from error
 

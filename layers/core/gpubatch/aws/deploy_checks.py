@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpubatch.aws.clients import Aws, calling
+from gpubatch.aws.teardown import live_jobs
 from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.base.errors import CallFailed
 
@@ -35,13 +36,7 @@ def why_no_http_apis(aws: Aws) -> str | None:
 def running_jobs(aws: Aws, queue: str, now: float) -> list[RunningJob]:
     """Those that are on a host."""
     batch: BatchClient = aws.client("batch", timeouts="long")
-    with calling("batch:ListJobs"):
-        ids = {
-            job["jobId"]
-            for status in ("STARTING", "RUNNING")
-            for page in batch.get_paginator("list_jobs").paginate(jobQueue=queue, jobStatus=status)
-            for job in page["jobSummaryList"]
-        }
+    ids = live_jobs(aws, queue, ("STARTING", "RUNNING"))
     with calling("batch:DescribeJobs"):
         jobs = [job for some in chunks(sorted(ids), 100) for job in batch.describe_jobs(jobs=some)["jobs"]]
     return [

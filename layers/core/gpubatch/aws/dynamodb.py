@@ -122,15 +122,9 @@ class Table:
                     self._client.transact_write_items(TransactItems=items)
                     break
                 except self._client.exceptions.TransactionCanceledException as cancelled:
-                    codes = [
-                        reason.get("Code") for reason in cancelled.response.get("CancellationReasons", [])
-                    ]
-                    if "ConditionalCheckFailed" in codes:
-                        return [
-                            position
-                            for position, code in enumerate(codes)
-                            if code == "ConditionalCheckFailed"
-                        ]
+                    codes = [one.get("Code") for one in cancelled.response.get("CancellationReasons", [])]
+                    if failed := [at for at, code in enumerate(codes) if code == "ConditionalCheckFailed"]:
+                        return failed
                     if "ValidationError" in codes:
                         raise
                     # Otherwise it met another transaction, or a throttle; the SDK retries neither.

@@ -41,15 +41,11 @@ class AwsRegistry:
         wanted: Any = (
             {"imageDigest": name["digest"]} if name["digest"] else {"imageTag": name["tag"] or "latest"}
         )
-        try:
-            with calling("ecr:BatchGetImage"):
-                answer = client.batch_get_image(
-                    **repository, imageIds=[wanted], acceptedMediaTypes=_MEDIA_TYPES
-                )
-        except CallFailed as error:
-            if error.code == "RepositoryNotFoundException":
-                return None
-            raise
+        answer = None
+        with calling("ecr:BatchGetImage", ignoring=["RepositoryNotFoundException"]):
+            answer = client.batch_get_image(**repository, imageIds=[wanted], acceptedMediaTypes=_MEDIA_TYPES)
+        if answer is None:
+            return None
         for failure in answer.get("failures", []):
             if failure["failureCode"] not in _MISSING:
                 raise CallFailed(

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gpubatch.aws.clients import Aws, calling
-from gpubatch.domain.base.errors import CallFailed
 from gpubatch.services.ports import LogEnd
 
 if TYPE_CHECKING:
@@ -57,10 +56,6 @@ class AwsLogs:
 
     def _events(self, stream: str, **options: Any) -> Any:
         client: CloudWatchLogsClient = self._aws.client("logs")
-        try:
-            with calling("logs:GetLogEvents"):
-                return client.get_log_events(logGroupName=self._group, logStreamName=stream, **options)
-        except CallFailed as error:
-            if error.code == "ResourceNotFoundException":  # the container never started
-                return {}
-            raise
+        with calling("logs:GetLogEvents", ignoring=["ResourceNotFoundException"]):
+            return client.get_log_events(logGroupName=self._group, logStreamName=stream, **options)
+        return {}  # The container never started.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -24,7 +23,6 @@ _SERVED_FROM = {
     "me": "ap-south-1",
     "ap": "ap-south-1",
 }
-_OTHER_PARTITIONS = re.compile(r"cn-|eusc-|us-gov-|\w+-iso")
 _MAX_FILTER_CHARACTERS = 1024
 # These leave out a type's other products, such as SQL Server, reservations and Capacity Blocks.
 _PLAIN_LINUX = {
@@ -39,7 +37,7 @@ _PLAIN_LINUX = {
 def read_on_demand_prices(aws: Aws, instance_types: Sequence[str], timeouts: Timeouts) -> dict[str, float]:
     """Dollars an hour, for those of the types that the Region sells."""
     region = aws.region or ""
-    if _OTHER_PARTITIONS.match(region):
+    if not aws.is_commercial:
         raise CallFailed(
             _ACTION, "NotAvailable", f"There are no prices in dollars to be read from {region}.", 400
         )

@@ -23,18 +23,14 @@ _USAGE_WINDOW_SECONDS = 300
 def read_quota(aws: Aws, quota: Quota, *, timeouts: Timeouts = "short") -> QuotaLimit:
     """The account's own value, else AWS's default."""
     client: ServiceQuotasClient = aws.client("service-quotas", timeouts=timeouts)
-    try:
-        with calling("servicequotas:GetServiceQuota"):
-            found = client.get_service_quota(ServiceCode="ec2", QuotaCode=quota.code)["Quota"]
+    with calling("servicequotas:GetServiceQuota", ignoring=[_UNLISTED]):
+        found = client.get_service_quota(ServiceCode="ec2", QuotaCode=quota.code)["Quota"]
         if "Value" in found:
             return QuotaLimit(quota, int(found["Value"]))
         if error := found.get("ErrorReason"):
             # The account has a value that could not be fetched. The default, often 0, would be a guess.
             code, message = error.get("ErrorCode", ""), error.get("ErrorMessage", "")
             raise CallFailed("servicequotas:GetServiceQuota", code, message)
-    except CallFailed as failure:
-        if failure.code != _UNLISTED:
-            raise
     if quota == P5_SPOT:
         return read_quota(aws, P_SPOT, timeouts=timeouts)
     action = "servicequotas:GetAWSDefaultServiceQuota"

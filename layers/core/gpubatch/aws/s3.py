@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gpubatch.aws.clients import Aws, calling
-from gpubatch.domain.base.errors import CallFailed
 from gpubatch.domain.base.locations import Location
 from gpubatch.domain.launch.mount_targets import MountNetwork
 from gpubatch.domain.launch.volumes import FileSystem
@@ -29,16 +28,12 @@ class AwsStorage:
         return client
 
     def read(self, place: Location, limit: int) -> bytes | None:
-        try:
-            with calling("s3:GetObject"):
-                answer = self._client.get_object(Bucket=place.bucket, Key=place.key)
-                with answer["Body"]:
-                    # Only a read to the end checks the length, and so notices a connection that broke.
-                    return answer["Body"].read(None if answer["ContentLength"] <= limit else limit)
-        except CallFailed as error:
-            if error.status == 404:
-                return None
-            raise
+        with calling("s3:GetObject", ignoring=[404]):
+            answer = self._client.get_object(Bucket=place.bucket, Key=place.key)
+            with answer["Body"]:
+                # Only a read to the end checks the length, and so notices a connection that broke.
+                return answer["Body"].read(None if answer["ContentLength"] <= limit else limit)
+        return None
 
     def write(self, place: Location, content: bytes) -> None:
         with calling("s3:PutObject"):
@@ -49,15 +44,9 @@ class AwsStorage:
 
     def size(self, place: Location, version_id: str | None = None) -> int | None:
         version: Any = {"VersionId": version_id} if version_id else {}
-        try:
-            with calling("s3:GetObject"):
-                return self._client.head_object(Bucket=place.bucket, Key=place.key, **version)[
-                    "ContentLength"
-                ]
-        except CallFailed as error:
-            if error.status == 404:
-                return None
-            raise
+        with calling("s3:GetObject", ignoring=[404]):
+            return self._client.head_object(Bucket=place.bucket, Key=place.key, **version)["ContentLength"]
+        return None
 
     def listing(self, folder: Location, after: str | None, limit: int) -> tuple[list[StoredObject], bool]:
         start: Any = {"StartAfter": after} if after else {}
@@ -89,13 +78,9 @@ class AwsStorage:
         return read_mount_network(self._aws, system, subnet_ids)
 
     def region_of(self, bucket: str) -> str | None:
-        try:
-            with calling("s3:ListBucket"):
-                return self._client.head_bucket(Bucket=bucket).get("BucketRegion") or self._aws.region
-        except CallFailed as error:
-            if error.status == 404:
-                return None
-            raise
+        with calling("s3:ListBucket", ignoring=[404]):
+            return self._client.head_bucket(Bucket=bucket).get("BucketRegion") or self._aws.region
+        return None
 
     def turn_on_events(self, bucket: str) -> bool:
         with calling("s3:GetBucketNotification"):

@@ -6,7 +6,6 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from gpubatch.aws.clients import Aws, calling
-from gpubatch.domain.base.errors import CallFailed
 from gpubatch.domain.stack import Stack
 from gpubatch.domain.workload import cron
 from gpubatch.domain.workload.spec import ScheduleSpec
@@ -51,20 +50,13 @@ class AwsSchedules:
             },
         }
         if not exists:
-            try:
-                with calling("scheduler:CreateSchedule"):
-                    self._client.create_schedule(**request)
+            # A conflict means that another apply has made it meanwhile.
+            with calling("scheduler:CreateSchedule", ignoring=["ConflictException"]):
+                self._client.create_schedule(**request)
                 return
-            except CallFailed as error:
-                if error.code != "ConflictException":  # else another apply made it meanwhile
-                    raise
         with calling("scheduler:UpdateSchedule"):
             self._client.update_schedule(**request)
 
     def delete(self, name: str) -> None:
-        try:
-            with calling("scheduler:DeleteSchedule"):
-                self._client.delete_schedule(Name=name, GroupName=self._stack.schedule_group)
-        except CallFailed as error:
-            if error.code != "ResourceNotFoundException":
-                raise
+        with calling("scheduler:DeleteSchedule", ignoring=["ResourceNotFoundException"]):
+            self._client.delete_schedule(Name=name, GroupName=self._stack.schedule_group)

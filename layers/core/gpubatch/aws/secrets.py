@@ -27,14 +27,10 @@ class AwsSecrets:
             )
             with calling("ssm:DescribeParameters"):
                 return any(page["Parameters"] for page in pages)
-        try:
-            with calling("secretsmanager:DescribeSecret"):
-                # After the ARN proper, ECS takes a JSON key and a version.
-                return "DeletedDate" not in self._manager.describe_secret(SecretId=":".join(parts[:7]))
-        except CallFailed as error:
-            if error.code == "ResourceNotFoundException":
-                return False
-            raise
+        with calling("secretsmanager:DescribeSecret", ignoring=["ResourceNotFoundException"]):
+            # After the ARN proper, ECS takes a JSON key and a version.
+            return "DeletedDate" not in self._manager.describe_secret(SecretId=":".join(parts[:7]))
+        return False
 
     def under(self, path: str) -> dict[str, datetime]:
         pages = self._ssm.get_paginator("describe_parameters").paginate(
@@ -86,9 +82,7 @@ def put_secret(aws: Aws, path: str, value: str) -> None:
 def delete_secret(aws: Aws, path: str) -> bool:
     """False if there was none."""
     ssm: SSMClient = aws.client("ssm")
-    with calling("ssm:DeleteParameter"):
-        try:
-            ssm.delete_parameter(Name=path)
-        except ssm.exceptions.ParameterNotFound:
-            return False
-    return True
+    with calling("ssm:DeleteParameter", ignoring=["ParameterNotFound"]):
+        ssm.delete_parameter(Name=path)
+        return True
+    return False

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from gpubatch.aws.clients import Aws, calling
@@ -11,12 +10,15 @@ from gpubatch.domain.base.errors import CallFailed
 
 if TYPE_CHECKING:
     from mypy_boto3_batch import BatchClient
+    from mypy_boto3_batch.literals import JobStatusType
     from mypy_boto3_dynamodb import DynamoDBClient
     from mypy_boto3_ec2 import EC2Client
     from mypy_boto3_iam import IAMClient
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import ObjectIdentifierTypeDef
 
+# In the order of a job's life, so that one that moves on meanwhile is still seen.
+_LIVE: Sequence[JobStatusType] = ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING")
 _GONE = (
     "NoSuchBucket",
     "NoSuchEntity",
@@ -26,23 +28,12 @@ _GONE = (
 )
 
 
-@contextmanager
-def _unless_gone(action: str) -> Iterator[None]:
-    try:
-        with calling(action):
-            yield
-    except CallFailed as error:
-        if error.code not in _GONE:
-            raise
-
-
-def live_jobs(aws: Aws, queue: str) -> set[str]:
+def live_jobs(aws: Aws, queue: str, statuses: Sequence[JobStatusType] = _LIVE) -> set[str]:
     batch: BatchClient = aws.client("batch", timeouts="long")
     with calling("batch:ListJobs"):
-        # In the order of a job's life, so that one that moves on meanwhile is still seen.
         return {
             job["jobId"]
-            for status in ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING")
+            for status in statuses
             for page in batch.get_paginator("list_jobs").paginate(jobQueue=queue, jobStatus=status)
             for job in page["jobSummaryList"]
         }
@@ -75,18 +66,18 @@ def detach_policy(aws: Aws, arn: str, *, except_roles: Collection[str]) -> None:
     """IAM won't delete a policy that is attached to anyone."""
     iam: IAMClient = aws.client("iam")
     pages = []
-    with _unless_gone("iam:ListEntitiesForPolicy"):
+    with calling("iam:ListEntitiesForPolicy", ignoring=_GONE):
         listing = iam.get_paginator("list_entities_for_policy")
         pages = list(listing.paginate(PolicyArn=arn, PolicyUsageFilter="PermissionsPolicy"))
     for page in pages:
         for user in page.get("PolicyUsers", []):
-            with _unless_gone("iam:DetachUserPolicy"):
+            with calling("iam:DetachUserPolicy", ignoring=_GONE):
                 iam.detach_user_policy(UserName=user["UserName"], PolicyArn=arn)
         for group in page.get("PolicyGroups", []):
-            with _unless_gone("iam:DetachGroupPolicy"):
+            with calling("iam:DetachGroupPolicy", ignoring=_GONE):
                 iam.detach_group_policy(GroupName=group["GroupName"], PolicyArn=arn)
         for role in {role["RoleName"] for role in page.get("PolicyRoles", [])}.difference(except_roles):
-            with _unless_gone("iam:DetachRolePolicy"):
+            with calling("iam:DetachRolePolicy", ignoring=_GONE):
                 iam.detach_role_policy(RoleName=role, PolicyArn=arn)
 
 
@@ -132,14 +123,14 @@ def delete_endpoints(aws: Aws, ids: list[str]) -> None:
 
 def delete_security_group(aws: Aws, group: str) -> None:
     ec2: EC2Client = aws.client("ec2")
-    with _unless_gone("ec2:DeleteSecurityGroup"):
+    with calling("ec2:DeleteSecurityGroup", ignoring=_GONE):
         ec2.delete_security_group(GroupId=group)
 
 
 def stop_backups(aws: Aws, table: str) -> None:
     """A table that is deleted with point-in-time recovery on leaves a backup, which can't be deleted."""
     dynamodb: DynamoDBClient = aws.client("dynamodb")
-    with _unless_gone("dynamodb:UpdateContinuousBackups"):
+    with calling("dynamodb:UpdateContinuousBackups", ignoring=_GONE):
         dynamodb.update_continuous_backups(
             TableName=table, PointInTimeRecoverySpecification={"PointInTimeRecoveryEnabled": False}
         )
@@ -147,7 +138,7 @@ def stop_backups(aws: Aws, table: str) -> None:
 
 def delete_table(aws: Aws, table: str) -> None:
     dynamodb: DynamoDBClient = aws.client("dynamodb")
-    with _unless_gone("dynamodb:DeleteTable"):
+    with calling("dynamodb:DeleteTable", ignoring=_GONE):
         dynamodb.delete_table(TableName=table)
 
 
@@ -159,13 +150,13 @@ def delete_bucket(aws: Aws, bucket: str) -> None:
             answer = s3.delete_objects(Bucket=bucket, Delete={"Objects": objects, "Quiet": True})
         for error in answer.get("Errors", []):  # They come with a 200.
             raise CallFailed("s3:DeleteObject", error["Code"], f"{error['Key']}: {error.get('Message')}", 200)
-    with _unless_gone("s3:DeleteBucket"):
+    with calling("s3:DeleteBucket", ignoring=_GONE):
         s3.delete_bucket(Bucket=bucket)
 
 
 def _some_objects(s3: S3Client, bucket: str) -> list[ObjectIdentifierTypeDef]:
     objects: list[ObjectIdentifierTypeDef] = []
-    with _unless_gone("s3:ListBucketVersions"):
+    with calling("s3:ListBucketVersions", ignoring=_GONE):
         page = s3.list_object_versions(Bucket=bucket)
         objects += [{"Key": one["Key"], "VersionId": one["VersionId"]} for one in page.get("Versions", [])]
         objects += [

@@ -64,9 +64,8 @@ class WorkloadTable:
             ConsistentRead=True,
             Limit=limit,
         )
-        return each_readable(items, lambda item: self._read(name, item)), int(
-            last["sk"]["S"]
-        ) if last else None
+        revisions = each_readable(items, lambda item: self._read(name, item))
+        return revisions, int(last["sk"]["S"]) if last else None
 
     def chains(self) -> Chains:
         item = self._table.get(_CHAINS, "-")

@@ -165,7 +165,7 @@ def _job(detail: Any) -> JobFacts:
     main, demand = _containers(detail)[0], _demand(detail)
     tags, array = detail.get("tags", {}), detail.get("arrayProperties", {})
     log = main.get("logConfiguration", {})
-    is_whole = "nodeProperties" in detail and "#" not in detail["jobId"]
+    is_parent = "nodeProperties" in detail and "#" not in detail["jobId"]
     return JobFacts(
         state=parse_batch_job(detail),
         demand=demand,
@@ -186,7 +186,7 @@ def _job(detail: Any) -> JobFacts:
         ),
         depends_on=tuple(one["jobId"] for one in detail.get("dependsOn", []) if one.get("jobId")),
         children=array.get("statusSummary", {}) if array.get("size") and "index" not in array else None,
-        main_node=f"{detail['jobId']}#{detail['nodeProperties'].get('mainNode', 0)}" if is_whole else None,
+        main_node=f"{detail['jobId']}#{detail['nodeProperties'].get('mainNode', 0)}" if is_parent else None,
         task=next((task.get("taskArn") for task in _tasks(detail)), main.get("taskArn")),
         log_group=log.get("options", {}).get("awslogs-group", "/aws/batch/job")
         if log.get("logDriver", "awslogs") == "awslogs"
