@@ -10,6 +10,7 @@ from benchmarks.table import MemoryTable, TransactionCanceled
 from gpubatch.aws.dynamodb import Table
 from gpubatch.aws.inbox_table import InboxTable
 from gpubatch.aws.job_table import JobTable, LedgerTable
+from gpubatch.aws.lease_table import WATCHDOG, TableLease
 from gpubatch.aws.note_table import NoteTable
 from gpubatch.aws.workload_table import WorkloadTable
 from tests.support.fakes import World
@@ -88,5 +89,6 @@ class MeteredWorld(World):
             ledger=LedgerTable(table),
             workloads=WorkloadTable(table),
             notes=NoteTable(table),
-            inboxes=InboxTable(table, self.stack.retention_days),
+            inboxes=InboxTable(table, self.stack.retention_days, self.clock),
+            watchdog_lease=TableLease(table, WATCHDOG),
         )

@@ -1,23 +1,16 @@
-"""The routes for batches: a job's files, the files that wait, and where a file went."""
+"""The routes for batches: the files that wait, and where a file went."""
 
 from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from aws_lambda_powertools.event_handler.router import APIGatewayHttpRouter
 
-from api_jobs import Cursor, JobId
-from gpubatch.domain.job.inputs import InputPage, UploadList, WaitingPage
-from gpubatch.services.queries import batches, jobs
+from api_jobs import Cursor
+from gpubatch.domain.job.inputs import UploadList, WaitingPage
+from gpubatch.services.queries import batches
 from gpubatch.wiring import wired
 
 router = APIGatewayHttpRouter()
-
-
-@router.get(
-    "/jobs/<id>/inputs", summary="List a batch's files, each with its status", operation_id="get_inputs"
-)
-def get_inputs(id: JobId, cursor: Cursor = None) -> InputPage:
-    return batches.inputs(wired(), jobs.find(wired(), id), cursor)
 
 
 @router.get(

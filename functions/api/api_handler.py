@@ -13,7 +13,6 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 import api_batches
-import api_exec
 import api_jobs
 import api_stack
 import api_submit
@@ -28,7 +27,7 @@ app = APIGatewayHttpResolver(
     json_body_deserializer=read_json,
     response_validation_error_http_code=HTTPStatus.INTERNAL_SERVER_ERROR,
 )
-for routes in (api_submit, api_jobs, api_exec, api_workloads, api_batches, api_stack):
+for routes in (api_submit, api_jobs, api_workloads, api_batches, api_stack):
     app.include_router(routes.router)
 app.use([refuse_unknown_query])
 app.not_found(no_route)

@@ -6,19 +6,20 @@ from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.event_handler.openapi.params import Body, Path, Query
 from aws_lambda_powertools.event_handler.router import APIGatewayHttpRouter
 
-from api_openapi import json_response
 from api_requests import caller, documented_as, person, repeated
-from api_submit import IdempotencyKey, accepted
+from api_submit import NEW_JOB_RESPONSES, IdempotencyKey, IsDryRun, accepted
 from gpubatch.domain.base.model import Value
+from gpubatch.domain.job.inputs import InputPage
 from gpubatch.domain.job.job import GroupSummary, Job, JobPage, LogPage, OutputPage, PlannedJob, Status
 from gpubatch.domain.job.lookups import label_terms
 from gpubatch.domain.job.metrics import Metrics
 from gpubatch.domain.job.record import JobRecord
+from gpubatch.domain.launch.shells import JobContainer
 from gpubatch.domain.workload.labels import parse_labels
 from gpubatch.domain.workload.request import ResourceChanges
 from gpubatch.services.jobs import control
 from gpubatch.services.jobs.pipelines import cancel_pipeline
-from gpubatch.services.queries import artifacts, jobs
+from gpubatch.services.queries import artifacts, batches, connections, jobs
 from gpubatch.services.queries.answers import to_api_jobs
 from gpubatch.services.queries.logs import MAX_TAIL_LINES, log_end, logs
 from gpubatch.services.queries.metrics import metrics
@@ -81,6 +82,13 @@ def get_metrics(id: JobId) -> Metrics:
     return metrics(wired(), _job(id))
 
 
+@router.get(
+    "/jobs/<id>/inputs", summary="List a batch's files, each with its status", operation_id="get_inputs"
+)
+def get_inputs(id: JobId, cursor: Cursor = None) -> InputPage:
+    return batches.inputs(wired(), _job(id), cursor)
+
+
 @router.get("/jobs/<id>/outputs", summary="List a job's outputs, with links", operation_id="get_outputs")
 def get_outputs(id: JobId, cursor: Cursor = None) -> OutputPage:
     return artifacts.outputs(wired(), _job(id), cursor)
@@ -99,7 +107,16 @@ def get_checkpoints(id: JobId, cursor: Cursor = None) -> OutputPage:
     "/jobs/<id>/host", summary="Name the EC2 instance that a job is running on", operation_id="get_host"
 )
 def get_host(id: JobId) -> Host:
-    return Host(instance_id=jobs.host_of(wired(), _job(id)))
+    return Host(instance_id=connections.host_of(wired(), _job(id)))
+
+
+@router.get(
+    "/jobs/<id>/container",
+    summary="Name a running job's container, for ECS Exec",
+    operation_id="get_container",
+)
+def get_container(id: JobId) -> JobContainer:
+    return connections.container_of(wired(), _job(id))
 
 
 @router.post("/jobs/<id>/cancel", summary="Cancel a job", operation_id="cancel_job")
@@ -117,15 +134,13 @@ def cancel_job(
     "/jobs/<id>/retry",
     summary="Run a job again, as a new job",
     operation_id="retry_job",
-    responses={202: json_response(Job), 200: json_response(PlannedJob, "A dry run.")},
+    responses=NEW_JOB_RESPONSES,
 )
 def retry_job(
     id: JobId,
     body: Annotated[Any, Body(), documented_as(ResourceChanges)] = None,
     key: IdempotencyKey = None,
-    is_dry_run: Annotated[
-        bool, Query(alias="dry_run", description="Show the job, and store nothing.")
-    ] = False,
+    is_dry_run: IsDryRun = False,
 ) -> Response[PlannedJob | Job]:
     backend, event = wired(), router.current_event
     if is_dry_run:

@@ -26,20 +26,20 @@ IdempotencyKey = Annotated[
         description="The same key and body, from the same caller, give the same job.",
     ),
 ]
+IsDryRun = Annotated[bool, Query(alias="dry_run", description="Show the job, and store nothing.")]
+NEW_JOB_RESPONSES = {202: json_response(Job), 200: json_response(PlannedJob, "A dry run.")}
 
 
 @router.post(
     "/jobs",
     summary="Submit a job",
     operation_id="submit_job",
-    responses={202: json_response(Job), 200: json_response(PlannedJob, "A dry run.")},
+    responses=NEW_JOB_RESPONSES,
 )
 def submit_job(
     body: Annotated[Any, Body(), documented_as(JobRequest)],
     key: IdempotencyKey = None,
-    is_dry_run: Annotated[
-        bool, Query(alias="dry_run", description="Show the job, and store nothing.")
-    ] = False,
+    is_dry_run: IsDryRun = False,
 ) -> Response[PlannedJob | Job]:
     backend, owner = wired(), caller(router.current_event)
     submission = Submission(

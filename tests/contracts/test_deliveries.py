@@ -1,4 +1,3 @@
-from gpubatch.domain.alerts.notes import WebhookFailed
 from gpubatch.domain.job.delivery import DueDelivery
 
 
@@ -11,23 +10,3 @@ def test_the_earliest_of_each_workload_are_found_however_long_anothers_queue(bac
 
     for limit in (1, 3):
         assert backend.deliveries.earliest(limit) == [entry for queue in queues for entry in queue[:limit]]
-
-
-def test_one_sender_holds_the_lease_until_it_lapses_or_is_released(backend):
-    deliveries = backend.deliveries
-    assert deliveries.acquire_lease("a", 10, 20) and not deliveries.acquire_lease("b", 19.5, 30)
-    assert deliveries.is_leased(19.5) and not deliveries.is_leased(20)
-    assert deliveries.acquire_lease("b", 20, 30)
-
-    deliveries.release_lease("a")
-    assert deliveries.is_leased(21)
-    deliveries.release_lease("b")
-    assert not deliveries.is_leased(21)
-
-
-def test_a_workloads_first_failure_is_the_one_that_is_noted(backend, name):
-    first = WebhookFailed(workload=name, job_id="first", error="", at=1)
-    for note in (first, first.but(job_id="second")):
-        backend.deliveries.note_failure(note)
-
-    assert [note for note in backend.notes.all() if note.key == first.key] == [first]

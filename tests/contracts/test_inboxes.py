@@ -22,7 +22,7 @@ def test_files_wait_oldest_first_enter_once_and_leave_a_trace(backend, inbox):
     assert backend.inboxes.waiting(inbox, 5) == files[:5]
 
     sent = [file.but(job_id="job") for file in files[:3]]
-    backend.inboxes.remove(inbox, sent, backend.runtime)
+    backend.inboxes.remove(inbox, sent)
     backend.inboxes.add(inbox, files[0].but(at=2e9))
 
     assert backend.inboxes.waiting(inbox, 100) == files[3:]

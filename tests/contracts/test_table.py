@@ -1,6 +1,6 @@
 import pytest
 
-from gpubatch.domain.alerts.notes import AlertDigest, GroupEnding, OpenAlert, RetiredDefinition
+from gpubatch.domain.alerts.notes import AlertDigest, GroupEnding, OpenAlert, RetiredDefinition, WebhookFailed
 from gpubatch.domain.base.causes import Diagnosis
 from gpubatch.domain.base.errors import NotFound
 from gpubatch.domain.job.job import Status, to_datetime
@@ -230,13 +230,22 @@ def test_counters_and_last_scheduled_jobs_are_kept_by_name(backend, name):
     assert notes.last_scheduled(name) == "job"
 
 
-def test_the_watch_has_one_holder_until_it_is_left_or_lapses(backend):
-    notes = backend.notes
-    assert notes.acquire_lease("a", 0, 75)
-    assert notes.acquire_lease("a", 1, 75)
-    notes.release_lease("b")
-    assert not notes.acquire_lease("b", 75, 150)
-    assert notes.acquire_lease("b", 76, 151)
-    notes.release_lease("b")
-    assert notes.acquire_lease("c", 77, 152)
-    notes.release_lease("c")
+def test_a_note_that_is_put_only_if_absent_leaves_the_first(backend, name):
+    first = WebhookFailed(workload=name, job_id="first", error="", at=1)
+    for note in (first, first.but(job_id="second")):
+        backend.notes.put_if_absent(note)
+
+    assert [note for note in backend.notes.all() if note.key == first.key] == [first]
+
+
+def test_a_lease_has_one_holder_until_it_lapses_or_is_released(backend):
+    lease = backend.watchdog_lease
+    assert lease.acquire("a", 10, 20) and lease.acquire("a", 11, 20) and not lease.acquire("b", 19.5, 30)
+    assert lease.is_held(19.5) and not lease.is_held(20) and not backend.sender_lease.is_held(19.5)
+    assert lease.acquire("b", 20, 30)
+
+    lease.release("a")
+    assert lease.is_held(21)
+    lease.release("b")
+    assert not lease.is_held(21) and lease.acquire("c", 21, 30)
+    lease.release("c")

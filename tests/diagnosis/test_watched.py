@@ -249,7 +249,7 @@ def test_the_stacks_own_jobs_come_first_and_the_watch_gets_only_the_time_that_is
     assert (world.record(job).status, account.calls) == ("SUBMITTED", [])
 
     lease_was_free = []
-    world.outbox.on_alert = lambda _: lease_was_free.append(world.notes.acquire_lease("next", NOW, NOW))
+    world.outbox.on_alert = lambda _: lease_was_free.append(world.watchdog_lease.acquire("next", NOW, NOW))
     watching.rounds()
     assert lease_was_free == [True]
 

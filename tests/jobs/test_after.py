@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpubatch.domain.base.errors import CallFailed, Invalid
+from gpubatch.domain.base.errors import CallFailed
 from gpubatch.domain.base.locations import Location
 from gpubatch.domain.job.pipeline import Pipeline
 from gpubatch.domain.triggers.after import MAX_FOLLOWERS
@@ -13,6 +13,7 @@ from gpubatch.services.jobs.pipelines import cancel_pipeline
 from gpubatch.services.queries.jobs import list_jobs
 from gpubatch.services.triggers.schedules import start_for_schedule
 from gpubatch.services.workloads.apply import remove_workload
+from tests.support.errors import faults
 from tests.support.fakes import World
 from tests.support.fakes.batch import Attempt
 from tests.support.fakes.network import Fault
@@ -43,12 +44,6 @@ def success_of(world, job):
 
 def write_output(world, job):
     world.storage.place(Location.parse(job.output_uri).child("model.pt"), b"weights")
-
-
-def faults(apply, *args, **fields):
-    with pytest.raises(Invalid) as refused:
-        apply(*args, **fields)
-    return dict(refused.value.errors)
 
 
 @pytest.fixture

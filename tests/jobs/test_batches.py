@@ -59,7 +59,7 @@ def test_the_runner_is_given_the_list_and_the_record_is_not(world):
 
     [job] = jobs(world)
     objects = {place.uri: content for place, content in world.storage.objects.items()}
-    source = json.loads(objects[f"{world.stack.manifests(job.id).uri}{job.batch_job_id}.json"])["input"]
+    source = world.manifest(job)["input"]
     assert source["uri"] == world.stack.own("").uri
     assert json.loads(objects[source["files_uri"]]) == {
         "format": 1,

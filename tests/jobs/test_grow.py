@@ -90,7 +90,7 @@ def test_a_larger_gpu_keeps_the_count_and_prefers_a_model_that_the_job_names(wor
     assert hosts(ended(world, NO_GPU_MEMORY, gpu=gpu, grow=BOTH))[1] == second
 
 
-def test_a_grown_job_may_move_but_not_to_a_far_dearer_model_that_nobody_named(world):
+def test_a_grown_job_may_move_but_not_to_a_far_more_expensive_model_that_nobody_named(world):
     record = ended(world, NO_GPU_MEMORY, grow={"gpu": "80GB"})
 
     assert {place.gpu for place in record.places} == {"L4", "A10G", "L40S"}

@@ -1,11 +1,8 @@
 """Named inputs, buckets that may only be read, and inputs that can't fit the disk."""
 
-import json
-
 import pytest
 from moto.ec2.models.instance_types import INSTANCE_TYPES as EC2_TYPES
 
-from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.base.locations import Location
 from gpubatch.domain.hardware.catalogue import INSTANCE_TYPES
 from gpubatch.domain.hardware.disks import GIB, nvme_gb
@@ -14,6 +11,7 @@ from gpubatch.domain.launch.batch_requests import Bootstrap, submit_job_request
 from gpubatch.domain.workload.workload_rules import parse_workload
 from gpubatch.services.jobs.manifests import work_of
 from gpubatch.services.workloads.preflight import preflight
+from tests.support.errors import faults
 from tests.support.fakes import World
 
 COMMAND = ["python", "train.py", "--data=${{ inputs.corpus }}", "${{ inputs.weights }}"]
@@ -34,21 +32,13 @@ def put(world, uri, gib=0):
     return uri
 
 
-def refusal(action, *arguments, **fields):
-    with pytest.raises(Invalid) as raised:
-        action(*arguments, **fields)
-    return dict(raised.value.errors)
-
-
 def test_a_request_replaces_inputs_by_name_and_the_runner_is_told_of_all(world):
     world.apply(command=COMMAND, inputs={"corpus": CORPUS, "weights": "model.pt"})
 
     job = world.submit(inputs={"corpus": "s3://datasets/poems"})
 
     wanted = {"corpus": "s3://datasets/poems/", "weights": WEIGHTS}
-    manifest = json.loads(
-        world.storage.objects[world.stack.manifests(job.id).child(f"{job.batch_job_id}.json")]
-    )
+    manifest = world.manifest(job)
     assert (world.shown(job).inputs, job.warnings) == (wanted, [])
     assert manifest["inputs"] == {name: {"uri": uri} for name, uri in wanted.items()}
     assert manifest["command"][2] == ["--data=", {"path": "inputs.corpus"}]
@@ -70,7 +60,7 @@ def test_a_request_replaces_inputs_by_name_and_the_runner_is_told_of_all(world):
 def test_a_wrong_input_is_refused_by_its_name(world, inputs, field, words):
     world.apply(command=COMMAND, inputs={"corpus": CORPUS})
 
-    errors = refusal(world.submit, inputs=inputs)
+    errors = faults(world.submit, inputs=inputs)
 
     assert list(errors) == [field] and words in errors[field]
 
@@ -89,7 +79,7 @@ def test_a_wrong_input_is_refused_by_its_name(world, inputs, field, words):
     ],
 )
 def test_a_wrong_workload_is_refused_at_apply(world, fields, field, words):
-    assert words in refusal(world.apply, **fields)[field]
+    assert words in faults(world.apply, **fields)[field]
 
 
 def test_apply_warns_of_an_input_that_is_not_there(world):
@@ -156,7 +146,7 @@ def test_an_input_is_refused_only_if_it_fits_no_host_that_the_job_could_get(worl
     uri = put(world, "s3://datasets/large.tar", gib)
 
     if outcome == "refused":
-        message = refusal(world.submit, input=uri)["input"]
+        message = faults(world.submit, input=uri)["input"]
         assert "`mounts`" in message and f"deploy --parameter DiskGiB={400 if gib < 300 else 1000}" in message
     else:
         assert ["It will fail unless" in one for one in world.submit(input=uri).warnings] == [True] * (
@@ -168,7 +158,7 @@ def test_inputs_are_added_up_and_the_largest_is_named(world):
     put(world, f"{CORPUS}large", 150)
     world.apply(gpu=0, inputs={"corpus": CORPUS})
 
-    errors = refusal(world.submit, input=put(world, "s3://datasets/other", 60))
+    errors = faults(world.submit, input=put(world, "s3://datasets/other", 60))
 
     assert "and the other inputs hold at least 210.0 GiB" in errors["inputs.corpus"]
 

@@ -1,7 +1,6 @@
 """What the runner is told, and the longest values that it can be told to pass on."""
 
 import errno
-import json
 import os
 import subprocess
 import sys
@@ -14,19 +13,11 @@ from gpubatch.domain.launch.batch_requests import job_definition
 LONGEST = 128 * 1024 - 1
 
 
-def manifest_of(world, job):
-    return next(
-        json.loads(content)
-        for place, content in world.storage.objects.items()
-        if world.stack.manifests(job.id).covers(place)
-    )
-
-
 @pytest.mark.parametrize(("given", "told"), [(None, None), ("SIGUSR1", "SIGUSR1"), ("term", "SIGTERM")])
 def test_the_runner_is_told_the_spot_signal_and_its_time_to_stop(world, given, told):
     world.apply(spot_signal=given)
 
-    manifest = manifest_of(world, world.submit())
+    manifest = world.manifest(world.submit())
 
     assert (manifest["spot_signal"], manifest["stop_seconds"]) == (told, 120)
 
@@ -92,7 +83,7 @@ def test_the_runner_is_told_the_scripts_own_folders(world):
         params={"seed": {"default": 3}},
     )
 
-    manifest = manifest_of(world, world.submit())
+    manifest = world.manifest(world.submit())
 
     assert (manifest["keep"], manifest["checkpoint_dir"]) == (["out/best"], "out")
     assert manifest["resume_args"] == [["from=out/step-*"], ["a b"], ["--seed=", "3"]]
@@ -101,7 +92,7 @@ def test_the_runner_is_told_the_scripts_own_folders(world):
 def test_resume_args_reach_a_program_inside_a_script(world):
     world.apply(command='cd / && printf "%s," "$@"', resume_args=["--resume", 1])
 
-    manifest = manifest_of(world, world.submit())
+    manifest = world.manifest(world.submit())
 
     command = ["".join(pieces) for pieces in manifest["command"] + manifest["resume_args"]]
     assert subprocess.run(command, capture_output=True, check=True).stdout == b"--resume,1,"

@@ -168,9 +168,7 @@ def test_a_bad_workload_is_told_the_field_and_the_fix(fields, field, fix):
 
 def test_a_job_that_was_stopped_for_idleness_ends_for_good_with_its_last_metrics():
     world, job = running(stop_if_idle="30m", grow={"memory": "64GB"}, metrics={"loss": "loss (.+)"})
-    manifest = json.loads(
-        world.storage.objects[world.stack.own(f"system/manifests/{job.id}/{job.batch_job_id}.json")]
-    )
+    manifest = world.manifest(job)
     report = Report(attempt=1)
     report.fail(idle_failure(manifest["stop_if_idle"], 1))
     report.summary = {"last_metrics": {"loss": 2}}

@@ -8,13 +8,12 @@ from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.job import moves
 from gpubatch.domain.job.live import LiveJobSummary
 from gpubatch.domain.job.money import month_of
-from gpubatch.domain.job.record import JobRecord, TriggerRecord
+from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.placement.shortages import AVOIDED_SECONDS, Shortages, covers
-from gpubatch.services.jobs.submit import Submission, dry_run
 from gpubatch.services.watchdog.moving import MAX_MOVES, Waiter, plan_moves
 from tests.support.fakes import Attempt, Fault, World
 from tests.support.fakes.table import micros
-from tests.support.fakes.world import OWNER, START
+from tests.support.fakes.world import START
 
 THREE = {"models": ["L4", "A10G", "L40S"]}
 POOLS = [f"{model}_{market}" for market in ("spot", "on-demand") for model in ("l4", "a10g", "l40s")]
@@ -28,11 +27,6 @@ def world_with(*short, cause=None, settings=None, **workload):
         sold_out = Cause.NO_SPOT_CAPACITY if pool.endswith("spot") else Cause.NO_CAPACITY
         world.batch.starve(f"gpubatch_{pool}", cause or sold_out)
     return world
-
-
-def plan(world, **fields):
-    body = {"workload": "train", **fields}
-    return dry_run(world.backend(), Submission(["dry"], body, TriggerRecord(type="api"), OWNER))
 
 
 def route(world):
@@ -72,11 +66,11 @@ class TestTheList:
         ],
     )
     def test_it_keeps_within_the_jobs_models_markets_and_prices(self, workload, expected):
-        assert ", ".join(place.label for place in plan(world_with(**workload)).places) == expected
+        assert ", ".join(place.label for place in world_with(**workload).dry_run().places) == expected
 
     @pytest.mark.parametrize(("limit", "says"), [(0.35, "can't move"), (0.5, "stays on Spot"), (0.9, None)])
     def test_a_limit_that_could_keep_it_waiting_is_named(self, limit, says):
-        warnings = plan(world_with(max_hourly_usd=limit)).warnings
+        warnings = world_with(max_hourly_usd=limit).dry_run().warnings
 
         assert [says in one for one in warnings] == ([True] if says else [])
 
@@ -89,19 +83,19 @@ class TestTheList:
         world.notes.facts = None
         world.backend(cold=True)
 
-        planned = plan(world)
+        planned = world.dry_run()
 
         assert planned.fallback.hourly_usd > 2 * planned.placement.on_demand_usd
         assert [place for place in planned.places if place.market == "on-demand"] == [planned.fallback]
 
     def test_a_dry_run_reserves_for_the_fallback_and_says_what_a_move_could_cost(self):
-        planned = plan(world_with())
+        planned = world_with().dry_run()
 
         assert (planned.fallback.label, planned.cost.max_usd) == ("L4 On-Demand", 0.8048)
         assert planned.max_usd_after_moves == 1.861
 
     def test_each_place_holds_the_memory_that_the_job_asks_for(self):
-        places = plan(world_with(memory="30GB", market="spot")).places
+        places = world_with(memory="30GB", market="spot").dry_run().places
 
         assert {place.memory_mib for place in places} == {30 * 1024}
         assert {place.instance_type for place in places} == {"g6.4xlarge", "g5.4xlarge", "g6e.2xlarge"}
@@ -295,7 +289,7 @@ class TestRemembering:
 
         assert (job.placement.label, world.calls.total()) == ("A10G Spot", usual)
         assert "EC2 has no capacity for L4 Spot" in notes(world, job)[0]
-        assert plan(world).placement.label == "A10G Spot"
+        assert world.dry_run().placement.label == "A10G Spot"
         world.run(AVOIDED_SECONDS)
         assert world.submit().placement.label == "L4 Spot"
 

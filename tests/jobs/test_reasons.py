@@ -3,9 +3,7 @@
 import pytest
 
 from gpubatch.domain.base.causes import Cause
-from gpubatch.domain.job.record import TriggerRecord
 from gpubatch.domain.workload.workload_rules import parse_workload
-from gpubatch.services.jobs.submit import Submission, dry_run
 from gpubatch.services.queries.answers import to_api_jobs
 from gpubatch.services.workloads.apply import apply_workload
 from tests.placement.accounts import quotas
@@ -140,8 +138,7 @@ def test_a_dry_run_warns_of_a_job_that_the_budget_would_hold():
     world.submit(timeout="5h")
 
     def warnings(timeout):
-        body = {"workload": "train", "timeout": timeout}
-        return dry_run(world.backend(), Submission(["dry"], body, TriggerRecord(type="api"), OWNER)).warnings
+        return world.dry_run(timeout=timeout).warnings
 
     assert warnings("4h") == []
     assert [one.partition(":")[0] for one in warnings("6h")] == ["Such a job would be held for now"]

@@ -1,7 +1,5 @@
 """Going on from a checkpoint with fixed code: `latest` and `resume_from`."""
 
-import json
-
 import pytest
 
 from gpubatch.domain.base.errors import Conflict, Invalid
@@ -19,11 +17,6 @@ def failed(world, workload="train", *, checkpoint=True, attempt=None, **request)
     return job
 
 
-def manifest(world, job):
-    place = world.stack.manifests(job.id).child(f"{job.batch_job_id}.json")
-    return json.loads(world.storage.read(place, 10**6))
-
-
 def test_latest_runs_the_current_revision_with_the_old_request_and_checkpoint(world):
     old = failed(world, group="sweep", memory="10GiB")
     world.apply(gpu="T4", command="python fixed.py")
@@ -32,7 +25,7 @@ def test_latest_runs_the_current_revision_with_the_old_request_and_checkpoint(wo
 
     assert (new.revision, new.group, new.placement.memory_mib, new.warnings) == (2, "sweep", 10240, [])
     assert (new.retry_of, world.shown(new).source.command) == (old.id, ["python", "fixed.py"])
-    assert manifest(world, new)["resume_from"] == [world.stack.checkpoints(old.id).uri]
+    assert world.manifest(new)["resume_from"] == [world.stack.checkpoints(old.id).uri]
 
 
 def test_a_plain_retry_says_when_it_runs_an_older_revision(world):
@@ -90,7 +83,7 @@ def test_a_new_job_of_any_workload_resumes_from_a_checkpoint_and_so_does_its_ret
     new = failed(world, "tune", resume_from=old.id, checkpoint=False)
 
     assert (world.shown(new).resume_from, new.retry_of, world.record(old).retried_by) == (old.id, None, None)
-    assert manifest(world, new)["resume_from"] == [world.stack.checkpoints(old.id).uri]
+    assert world.manifest(new)["resume_from"] == [world.stack.checkpoints(old.id).uri]
     assert world.submit("tune", resume_from=new.id).terms.resume_from == [new.id, old.id]
     del world.jobs.records[old.id]  # its record expires, and its checkpoint stays
     assert world.retry(new).terms.resume_from == [new.id, old.id]

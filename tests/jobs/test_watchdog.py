@@ -38,7 +38,7 @@ def test_a_round_launches_a_job_that_was_throttled(world, unlaunched):
 
 
 def test_a_round_leaves_the_work_to_another_until_that_ones_lease_ends(world, unlaunched):
-    world.notes.acquire_lease("another round", world.clock.time, world.clock.time + LEASE_SECONDS)
+    world.watchdog_lease.acquire("another round", world.clock.time, world.clock.time + LEASE_SECONDS)
 
     world.watch()
     assert not world.batch.jobs

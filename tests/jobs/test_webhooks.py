@@ -98,7 +98,7 @@ def test_retries_keep_one_id_and_body_and_back_off_for_a_day_and_then_one_alert_
 
 
 def test_a_sender_that_never_runs_brings_one_alert_and_loses_nothing(world):
-    world.deliveries.acquire_lease("stuck", world.clock.time, world.clock.time + 70 * 60)
+    world.sender_lease.acquire("stuck", world.clock.time, world.clock.time + 70 * 60)
     job_id = ended(world)
     world.outbox.alerts.clear()
     pass_minutes(world, 59)

@@ -191,10 +191,10 @@ SAFEGUARDS = [
     Safeguard(
         "the budget is checked and reserved in one transaction",
         promises.BOOKS,
-        "services/jobs/admit.py",
-        "backend.jobs.put_reserving(changed, backend.stack.monthly_budget_usd)",
+        "services/jobs/reserving.py",
+        "backend.jobs.put_reserving(after, limit, before.reservation)",
         '"no_budget" if wanted.month and sum(backend.ledger.budget(wanted.month)) + wanted.usd'
-        " > backend.stack.monthly_budget_usd else backend.jobs.put_reserving(changed, 1e9)",
+        " > limit else backend.jobs.put_reserving(after, 1e9, before.reservation)",
     ),
     Safeguard(
         "a job is settled only after it is announced",
@@ -250,7 +250,7 @@ SAFEGUARDS = [
         promises.EACH_UPLOAD,
         "services/triggers/batches.py",
         "    backend.notes.put(FilesWaiting(",
-        "    backend.runtime.each(add, files)\n    backend.notes.put(FilesWaiting(",
+        "    backend.try_each(partial(backend.inboxes.add, inbox), files)\n    backend.notes.put(FilesWaiting(",
     ),
     Safeguard(
         "files that have lost their trigger become a rejected job",

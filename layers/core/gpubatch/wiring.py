@@ -16,6 +16,7 @@ from gpubatch.aws.dynamodb import Table
 from gpubatch.aws.ecr import AwsRegistry
 from gpubatch.aws.inbox_table import InboxTable
 from gpubatch.aws.job_table import JobTable, LedgerTable
+from gpubatch.aws.lease_table import SENDER, WATCHDOG, TableLease
 from gpubatch.aws.logs import AwsLogs
 from gpubatch.aws.note_table import NoteTable
 from gpubatch.aws.outbox import AwsOutbox
@@ -70,8 +71,10 @@ def wire(stack: Stack, aws: Aws) -> Backend:
         ledger=LedgerTable(table),
         workloads=WorkloadTable(table),
         notes=notes,
-        inboxes=InboxTable(table, stack.retention_days),
+        inboxes=InboxTable(table, stack.retention_days, runtime),
         deliveries=DeliveryTable(table),
+        watchdog_lease=TableLease(table, WATCHDOG),
+        sender_lease=TableLease(table, SENDER),
         batch=AwsBatch(aws),
         storage=AwsStorage(aws),
         logs=AwsLogs(aws, stack.job_log_group),
@@ -80,7 +83,6 @@ def wire(stack: Stack, aws: Aws) -> Backend:
         secrets=AwsSecrets(aws),
         outbox=AwsOutbox(aws, stack, telemetry),
         placer=Placer.for_stack(stack, AwsAccount(aws), runtime.now, notes),
-        runners_in_bucket=set(),
     )
 
 

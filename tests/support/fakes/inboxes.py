@@ -28,10 +28,10 @@ class FakeInboxes:
     def waiting(self, inbox, limit):
         return [self.files[inbox][order] for order in sorted(self.files[inbox])[:limit]]
 
-    def remove(self, inbox, files, runtime):
+    def remove(self, inbox, files):
         # Few to a call, so that a fault can leave even a small batch half removed.
-        runtime.each(lambda few: self._trace(inbox, few), chunks(files, 2))
-        runtime.each(lambda few: self._delete(inbox, few), chunks(files, 2))
+        self.network.clock.each(lambda few: self._trace(inbox, few), chunks(files, 2))
+        self.network.clock.each(lambda few: self._delete(inbox, few), chunks(files, 2))
 
     @call("dynamodb:BatchWriteItem")
     def _trace(self, inbox, files):

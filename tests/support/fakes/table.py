@@ -171,7 +171,6 @@ class FakeNotes:
         self._explanations = {}
         self._counts = Counter()
         self._last_scheduled = {}
-        self._holder, self._lapses = None, 0
 
     @call("dynamodb:Query")
     def all(self):
@@ -180,6 +179,11 @@ class FakeNotes:
     @call("dynamodb:PutItem")
     def put(self, note):
         self.keep(note)
+
+    @call("dynamodb:PutItem")
+    def put_if_absent(self, note):
+        if note.key not in self.kept:
+            self.keep(note)
 
     def keep(self, note):
         self.kept[note.key] = _NOTE.validate_json(note.model_dump_json())
@@ -228,18 +232,6 @@ class FakeNotes:
     def set_last_scheduled(self, schedule, job_id):
         self._last_scheduled[schedule] = job_id
 
-    @call("dynamodb:PutItem")
-    def acquire_lease(self, token, now, until):
-        if self._holder not in (None, token) and self._lapses >= now:
-            return False
-        self._holder, self._lapses = token, until
-        return True
-
-    @call("dynamodb:DeleteItem")
-    def release_lease(self, token):
-        if self._holder == token:
-            self._holder = None
-
     # The placer calls these two under a real lock, so they are counted but let no other greenlet run.
     def load_facts(self):
         self.network.calls["dynamodb:GetItem"] += 1
@@ -248,6 +240,28 @@ class FakeNotes:
     def save_facts(self, text):
         self.network.calls["dynamodb:PutItem"] += 1
         self.facts = text
+
+
+class FakeLease:
+    def __init__(self, network):
+        self.network = network
+        self._holder, self._lapses = None, 0
+
+    @call("dynamodb:PutItem")
+    def acquire(self, token, now, until):
+        if self._holder not in (None, token) and self._lapses > now:
+            return False
+        self._holder, self._lapses = token, until
+        return True
+
+    @call("dynamodb:DeleteItem")
+    def release(self, token):
+        if self._holder == token:
+            self._holder = None
+
+    @call("dynamodb:GetItem")
+    def is_held(self, now):
+        return self._holder is not None and self._lapses > now
 
 
 class FakeWorkloads:

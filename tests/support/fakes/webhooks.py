@@ -17,10 +17,9 @@ URL = "https://backend.example.com/hooks"
 
 
 class FakeDeliveries:
-    def __init__(self, network, notes):
-        self.network, self._notes = network, notes
+    def __init__(self, network):
+        self.network = network
         self.entries = set()
-        self._holder, self._lapses = None, 0
 
     @call("dynamodb:PutItem")
     def add(self, entry):
@@ -34,27 +33,6 @@ class FakeDeliveries:
     def earliest(self, limit):
         by_workload = groupby(sorted(self.entries), lambda entry: entry.workload)
         return [entry for _, entries in by_workload for entry in islice(entries, limit)]
-
-    @call("dynamodb:PutItem")
-    def note_failure(self, note):
-        if note.key not in self._notes.kept:
-            self._notes.keep(note)
-
-    @call("dynamodb:PutItem")
-    def acquire_lease(self, token, now, until):
-        if self._holder not in (None, token) and self._lapses > now:
-            return False
-        self._holder, self._lapses = token, until
-        return True
-
-    @call("dynamodb:DeleteItem")
-    def release_lease(self, token):
-        if self._holder == token:
-            self._holder = None
-
-    @call("dynamodb:GetItem")
-    def is_leased(self, now):
-        return self._holder is not None and self._lapses > now
 
 
 class Post(NamedTuple):

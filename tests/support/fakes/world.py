@@ -9,6 +9,7 @@ assert world.record(job).status == "SUCCEEDED"
 """
 
 import itertools
+import json
 from datetime import UTC, datetime
 
 from gpubatch.domain.hardware.catalogue import MODELS
@@ -19,7 +20,7 @@ from gpubatch.domain.workload.workload_rules import parse_workload
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs import control
 from gpubatch.services.jobs.observe import record_state_change
-from gpubatch.services.jobs.submit import Submission, submit
+from gpubatch.services.jobs.submit import Submission, dry_run, submit
 from gpubatch.services.jobs.webhook_sender import Sender
 from gpubatch.services.placement.placer import Placer
 from gpubatch.services.queries.answers import to_api_jobs
@@ -31,7 +32,7 @@ from tests.support.fakes.batch import FakeBatch, FakeDiagnoser
 from tests.support.fakes.clock import Clock
 from tests.support.fakes.inboxes import FakeInboxes
 from tests.support.fakes.network import Network
-from tests.support.fakes.table import FakeJobs, FakeNotes, FakeWorkloads
+from tests.support.fakes.table import FakeJobs, FakeLease, FakeNotes, FakeWorkloads
 from tests.support.fakes.webhooks import FakeDeliveries, FakeReceiver
 
 START = datetime(2027, 1, 15, 12, tzinfo=UTC).timestamp()
@@ -78,7 +79,8 @@ class World:
         self.registry = others.FakeRegistry(network)
         self.secrets = others.FakeSecrets(network)
         self.outbox = others.FakeOutbox(network)
-        self.deliveries = FakeDeliveries(network, self.notes)
+        self.deliveries = FakeDeliveries(network)
+        self.watchdog_lease, self.sender_lease = FakeLease(network), FakeLease(network)
         self.receiver = FakeReceiver(self.clock, self.stack, self.secrets)
         self.senders = []  # each invocation of the function that sends webhooks
         self.outbox.on_wake = self._start_sender
@@ -106,6 +108,12 @@ class World:
         """As `GET /jobs/{id}` gives it."""
         return to_api_jobs(self.backend(), [self.record(job)])[0]
 
+    def manifest(self, job):
+        """What the runner of its Batch job is given. It costs no call."""
+        return json.loads(
+            self.storage.objects[self.stack.manifests(job.id).child(f"{job.batch_job_id}.json")]
+        )
+
     def apply(self, name="train", **fields):
         raw = {"name": name, "image": "python:3.13", "command": ["python", "train.py"], **fields}
         return apply_workload(self.backend(), parse_workload(raw), OWNER)[0]
@@ -117,6 +125,10 @@ class World:
             self.backend(),
             Submission(key, {"workload": workload, **fields}, TriggerRecord(type="api"), owner),
         )
+
+    def dry_run(self, workload="train", **fields):
+        body = {"workload": workload, **fields}
+        return dry_run(self.backend(), Submission(["dry"], body, TriggerRecord(type="api"), OWNER))
 
     def cancel(self, job):
         return control.cancel(self.backend(), self.record(job))
@@ -178,6 +190,8 @@ class World:
             notes=self.notes,
             inboxes=self.inboxes,
             deliveries=self.deliveries,
+            watchdog_lease=self.watchdog_lease,
+            sender_lease=self.sender_lease,
             batch=self.batch,
             storage=self.storage,
             logs=self.logs,
@@ -186,5 +200,4 @@ class World:
             secrets=self.secrets,
             outbox=self.outbox,
             placer=Placer.for_stack(stack, self.account, self.clock.now, self.notes),
-            runners_in_bucket=set(),
         )

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 Item = dict[str, Any]  # with DynamoDB's type tags
 Pause = Callable[[float], None]
 
+IF_ABSENT = {"ConditionExpression": "attribute_not_exists(pk)"}
+
 _ROUNDS = 7
 # DynamoDB takes at least one write of a batch, or refuses the call. A large batch of files needs hundreds of
 # such calls, on a table that its own uploads keep busy, and all are made again if one gives up.
@@ -36,14 +38,12 @@ def expression_values(**values: str | float) -> Item:
 
 
 def only_if(condition: str, **values: str | float) -> dict[str, Any]:
-    return {"ConditionExpression": condition} | (
-        {"ExpressionAttributeValues": expression_values(**values)} if values else {}
-    )
+    return {"ConditionExpression": condition, "ExpressionAttributeValues": expression_values(**values)}
 
 
 def next_version(version: int) -> dict[str, Any]:
     """The condition for writing this version of an item."""
-    return only_if("attribute_not_exists(pk)") if version == 1 else only_if("version = :v", v=version - 1)
+    return IF_ABSENT if version == 1 else only_if("version = :v", v=version - 1)
 
 
 def adding(pk: str, *, expires_at: int | None = None, **amounts: int) -> dict[str, Any]:

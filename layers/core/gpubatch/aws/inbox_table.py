@@ -1,11 +1,10 @@
 """Uploads that wait for a batch, in the table. Every read is consistent."""
 
 import heapq
-import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from gpubatch.aws.dynamodb import Item, Table, adding, next_version, only_if, tagged
+from gpubatch.aws.dynamodb import IF_ABSENT, Item, Table, adding, next_version, tagged
 from gpubatch.aws.items import each_readable, read
 from gpubatch.aws.job_table import RECEIPT, job_key
 from gpubatch.domain.base.chunks import chunks
@@ -20,15 +19,15 @@ _WRITES_IN_A_CALL = 25
 
 
 class InboxTable:
-    def __init__(self, table: Table, retention_days: int) -> None:
-        self._table, self._retention_days = table, retention_days
+    def __init__(self, table: Table, retention_days: int, runtime: Runtime) -> None:
+        self._table, self._retention_days, self._runtime = table, retention_days, runtime
 
     def add(self, inbox: Inbox, file: WaitingFile) -> None:
         # The receipt has the key that the upload's own job would have, so only one of the two is ever stored.
-        expires_at = _in_days(max(self._retention_days, MIN_RECEIPT_DAYS))
+        expires_at = self._in_days(max(self._retention_days, MIN_RECEIPT_DAYS))
         receipt = tagged(**job_key(file.id), format=1, expires_at=expires_at, **{RECEIPT: 1})
         self._table.transact(
-            ("Put", {"Item": receipt, **only_if("attribute_not_exists(pk)")}),
+            ("Put", {"Item": receipt, **IF_ABSENT}),
             ("Put", {"Item": _waiting_key(inbox, file) | _content(file)}),
         )
 
@@ -40,17 +39,19 @@ class InboxTable:
         shards = [self._files(inbox.workload, _shard(inbox, number), page) for number in range(SHARDS)]
         return list(islice(heapq.merge(*shards, key=lambda file: file.order), limit))
 
-    def remove(self, inbox: Inbox, files: Sequence[WaitingFile], runtime: Runtime) -> None:
+    def remove(self, inbox: Inbox, files: Sequence[WaitingFile]) -> None:
         def trace(file: WaitingFile) -> Item:
             pk = _sent_partition(inbox.workload, file.upload.location)
-            return tagged(pk=pk, sk=file.order, expires_at=_in_days(self._retention_days)) | _content(file)
+            return tagged(pk=pk, sk=file.order, expires_at=self._in_days(self._retention_days)) | _content(
+                file
+            )
 
         # All traces come first, so that a look-up finds each file in one place or the other.
-        runtime.each(
+        self._runtime.each(
             lambda few: self._table.write_many(put=[trace(file) for file in few]),
             chunks(files, _WRITES_IN_A_CALL),
         )
-        runtime.each(
+        self._runtime.each(
             lambda few: self._table.write_many(delete=[_waiting_key(inbox, file) for file in few]),
             chunks(files, _WRITES_IN_A_CALL),
         )
@@ -71,6 +72,9 @@ class InboxTable:
     def save(self, inbox: Inbox, state: InboxState) -> bool:
         item = tagged(pk=f"INBOX#{_name(inbox)}", sk="-", version=state.version) | _content(state)
         return self._table.put(item, **next_version(state.version))
+
+    def _in_days(self, days: int) -> int:
+        return int(self._runtime.now()) + days * 86400
 
     def _files(self, workload: str, pk: str, page: int, **query: bool) -> Iterator[WaitingFile]:
         def file(item: Item) -> WaitingFile:
@@ -99,7 +103,3 @@ def _sent_partition(workload: str, place: Location) -> str:
 
 def _content(value: WaitingFile | InboxState) -> Item:
     return tagged(format=value.format, body=value.model_dump_json(exclude_none=True))
-
-
-def _in_days(days: int) -> int:
-    return int(time.time()) + days * 86400

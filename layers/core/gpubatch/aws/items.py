@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pydantic import ValidationError
 
-from gpubatch.aws.dynamodb import Item, Table, only_if, tagged
+from gpubatch.aws.dynamodb import IF_ABSENT, Item, Table, tagged
 from gpubatch.domain.alerts.notes import Note, UnreadableItem
 from gpubatch.domain.base.errors import CallFailed, Unreadable
 from gpubatch.domain.base.model import Stored
@@ -22,15 +22,26 @@ FORMAT = 1  # the highest that this release can read
 MAX_BODY_BYTES = 390 * 1024  # an item may take 400 KB, with its keys and its summary
 
 
+class _Versioned(Protocol):
+    @property
+    def format(self) -> int: ...
+
+    def model_dump_json(self) -> str: ...
+
+
+def item_of(value: _Versioned, **attributes: str | float) -> Item:
+    return tagged(**attributes, format=value.format, body=value.model_dump_json())
+
+
 def note_item(note: Note) -> Item:
-    return tagged(pk=NOTES, sk=note.key, format=note.format, noted=note.at, body=note.model_dump_json())
+    return item_of(note, pk=NOTES, sk=note.key, noted=note.at)
 
 
 def note_unreadable(table: Table, error: Unreadable) -> None:
     """Leaves a note for the watchdog, unless there is one. If that fails, the next read tries again."""
     note = UnreadableItem(what=error.what, reason=error.reason, at=time.time())
     with suppress(CallFailed):
-        table.put(note_item(note), **only_if("attribute_not_exists(pk)"))
+        table.put(note_item(note), **IF_ABSENT)
 
 
 def read(table: Table, item: Item, what: str, parse: Callable[[str], T]) -> T:

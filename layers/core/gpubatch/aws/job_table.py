@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from gpubatch.aws.dynamodb import Item, Table, adding, expression_values, next_version, tagged
-from gpubatch.aws.items import body_of, each_readable, read
+from gpubatch.aws.items import body_of, each_readable, item_of, read
 from gpubatch.domain.job.live import LiveJobSummary
 from gpubatch.domain.job.lookups import terms_of
 from gpubatch.domain.job.money import Spend
 from gpubatch.domain.job.record import JobRecord, Reservation, sort_key
-from gpubatch.services.ports import Reserved
+from gpubatch.services.table_ports import Reserved
 
 # It marks an item that holds a job's key but is no job: the receipt of an upload that went to a batch.
 RECEIPT = "receipt"
@@ -199,9 +199,7 @@ class LedgerTable:
         return int(item.get("taken", {"N": 0})["N"])
 
     def add(self, line: Spend) -> None:
-        self._table.put(
-            tagged(pk=f"SPEND#{line.month}", sk=line.job_id, format=line.format, body=line.model_dump_json())
-        )
+        self._table.put(item_of(line, pk=f"SPEND#{line.month}", sk=line.job_id))
 
     def entries(self, month: str) -> list[Spend]:
         return each_readable(self._table.partition(f"SPEND#{month}"), self._entry)

@@ -1,4 +1,4 @@
-"""The table's small items: the watchdog's notes, explanations and lease, counters, and the account's cached facts."""
+"""The table's small items: the watchdog's notes and explanations, counters, and the account's cached facts."""
 
 import time
 from collections.abc import Iterable
@@ -6,8 +6,17 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
-from gpubatch.aws.dynamodb import Item, Table, adding, only_if, tagged
-from gpubatch.aws.items import NOTES, SHORTAGES, each_readable, note_item, note_unreadable, read, shortages_in
+from gpubatch.aws.dynamodb import IF_ABSENT, Item, Table, adding, only_if, tagged
+from gpubatch.aws.items import (
+    NOTES,
+    SHORTAGES,
+    each_readable,
+    item_of,
+    note_item,
+    note_unreadable,
+    read,
+    shortages_in,
+)
 from gpubatch.domain.alerts.notes import KINDS, Note
 from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.base.errors import Unreadable
@@ -43,19 +52,15 @@ class NoteTable:
     def put(self, note: Note) -> None:
         self._table.put(note_item(note))
 
+    def put_if_absent(self, note: Note) -> None:
+        self._table.put(note_item(note), **IF_ABSENT)
+
     def delete(self, note: Note) -> None:
         self._table.delete(NOTES, note.key, **only_if("noted = :noted", noted=note.at))
 
     def explain(self, explanation: WaitDiagnosis) -> None:
-        self._table.put(
-            tagged(
-                pk="WAITS",
-                sk=explanation.key,
-                format=explanation.format,
-                body=explanation.model_dump_json(),
-                expires_at=int(explanation.at) + _KEPT_SECONDS,
-            )
-        )
+        expires_at = int(explanation.at) + _KEPT_SECONDS
+        self._table.put(item_of(explanation, pk="WAITS", sk=explanation.key, expires_at=expires_at))
 
     def explanations(self, keys: Iterable[str]) -> dict[str, WaitDiagnosis]:
         wanted = [tagged(pk="WAITS", sk=key) for key in sorted(set(keys))]
@@ -69,9 +74,7 @@ class NoteTable:
         return shortages_in(self._table, self._table.get(SHORTAGES, "-"))
 
     def set_shortages(self, shortages: Shortages) -> None:
-        self._table.put(
-            tagged(pk=SHORTAGES, sk="-", format=shortages.format, body=shortages.model_dump_json())
-        )
+        self._table.put(item_of(shortages, pk=SHORTAGES, sk="-"))
 
     def count(self, key: str) -> int:
         step = adding(f"COUNT#{key}", expires_at=int(time.time()) + _KEPT_SECONDS, tally=1)
@@ -82,13 +85,6 @@ class NoteTable:
 
     def set_last_scheduled(self, schedule: str, job_id: str) -> None:
         self._table.put(tagged(pk=f"SCHEDULE#{schedule}", sk="-", format=1, body=job_id))
-
-    def acquire_lease(self, token: str, now: float, until: float) -> bool:
-        free = only_if("attribute_not_exists(pk) OR lapses < :now OR holder = :holder", now=now, holder=token)
-        return self._table.put(tagged(pk="WATCHDOG", sk="-", format=1, holder=token, lapses=until), **free)
-
-    def release_lease(self, token: str) -> None:
-        self._table.delete("WATCHDOG", "-", **only_if("holder = :holder", holder=token))
 
     def load_facts(self) -> str | None:
         return self._text("FACTS")

@@ -1,17 +1,21 @@
 """Everything that a use case is handed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.base.errors import CallFailed, NotFound, Unreadable
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.stack import Stack
 from gpubatch.domain.workload.fields import is_name
 from gpubatch.domain.workload.spec import Revision
-from gpubatch.services import ports
+from gpubatch.services import ports, table_ports
 from gpubatch.services.placement.placer import Placer
 from gpubatch.services.placement.shortage_cache import ShortageCache
+
+T = TypeVar("T")
 
 MAX_WRITE_ROUNDS = 25
 
@@ -21,12 +25,14 @@ class Backend:
     stack: Stack
     runtime: ports.Runtime
     telemetry: ports.Telemetry
-    jobs: ports.Jobs
-    ledger: ports.Ledger
-    workloads: ports.Workloads
-    notes: ports.Notes
-    inboxes: ports.Inboxes
-    deliveries: ports.Deliveries
+    jobs: table_ports.Jobs
+    ledger: table_ports.Ledger
+    workloads: table_ports.Workloads
+    notes: table_ports.Notes
+    inboxes: table_ports.Inboxes
+    deliveries: table_ports.Deliveries
+    watchdog_lease: table_ports.Lease
+    sender_lease: table_ports.Lease  # of the function that sends webhooks
     batch: ports.Batch
     storage: ports.Storage
     logs: ports.Logs
@@ -35,10 +41,10 @@ class Backend:
     secrets: ports.Secrets
     outbox: ports.Outbox
     placer: Placer
-    runners_in_bucket: set[str]
-    # When this process saw each workload's latest short jobs end, by job id.
-    short_jobs: dict[str, dict[str, float]] = field(default_factory=dict)
-    shortages: ShortageCache = field(default_factory=ShortageCache, kw_only=True)
+    # The rest is what this process remembers from one invocation to the next.
+    runners_in_bucket: set[str] = field(default_factory=set)
+    short_jobs: dict[str, dict[str, float]] = field(default_factory=dict)  # ends, by workload and job
+    shortages: ShortageCache = field(default_factory=ShortageCache)
 
     def now(self) -> float:
         return self.runtime.now()
@@ -69,6 +75,10 @@ class Backend:
             raise NotFound(f"There is no job {job_id}.")
         return record
 
+    def load_many(self, job_ids: Sequence[str]) -> list[JobRecord]:
+        """Any number of jobs, less those that are gone or can't be read."""
+        return [record for part in self.runtime.each(self.jobs.get_many, chunks(job_ids)) for record in part]
+
     def current_revision(self, name: str) -> Revision:
         return self._found(name, self.workloads.current(name) if is_name(name) else None)
 
@@ -87,6 +97,18 @@ class Backend:
     def revision_of(self, record: JobRecord) -> Revision:
         """The one that the job was accepted with."""
         return self.workloads.revision(record.workload, record.revision_number)
+
+    def try_each(self, work: Callable[[T], object], items: Iterable[T]) -> list[Exception | None]:
+        """Works on the items in parallel, and gives the error of each, so that one can't stop the others."""
+
+        def attempt(item: T) -> Exception | None:
+            try:
+                work(item)
+            except Exception as error:
+                return error
+            return None
+
+        return self.runtime.each(attempt, items)
 
     @contextmanager
     def best_effort(self, what: str, **fields: object) -> Iterator[None]:

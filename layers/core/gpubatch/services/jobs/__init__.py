@@ -6,7 +6,7 @@
 4. `launch` sends it to Batch once. `manifests` lets that one Batch job run the command, and `strays` ends any other.
 5. `observe` records what Batch says of it, and at the end reads the runner's report.
 6. `settle` records its cost, queues its webhook, announces its end and alerts.
-7. `next_steps` starts the jobs that follow its success.
+7. `next_steps` starts the jobs that follow its success, and `step_requests` makes their requests.
 
 `control` cancels and retries. `payloads` keeps large params and results in S3. `pace` keeps to Batch's rate.
 """

@@ -1,8 +1,10 @@
 """The holds between recording a job and launching it: quota, dependencies, `max_concurrent` and the budget."""
 
+from functools import partial
+
 from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.base.errors import Refused
-from gpubatch.domain.job import holds, lifecycle, moves
+from gpubatch.domain.job import lifecycle, moves
 from gpubatch.domain.job.job import Status
 from gpubatch.domain.job.money import month_of
 from gpubatch.domain.job.record import JobRecord, Reservation
@@ -11,15 +13,7 @@ from gpubatch.domain.placement.placement import QuotaTooLow
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.dependencies import check_dependencies
 from gpubatch.services.jobs.pace import BURST_SECONDS
-
-
-class _NoRoom(Exception):
-    def __init__(self, why: Diagnosis) -> None:
-        self.why = why
-
-
-class _TooExpensive(Exception):
-    """The budget has no room for the place past a shortage. That must not hold a job whose first place fits."""
+from gpubatch.services.jobs.reserving import NoRoom, put_with_reservation
 
 
 def admit_if_free(backend: Backend, record: JobRecord) -> JobRecord:
@@ -48,7 +42,7 @@ def admit(backend: Backend, record: JobRecord) -> JobRecord:
     if why is None:
         try:
             return _reserve(backend, record)
-        except _NoRoom as no_room:
+        except NoRoom as no_room:
             why = no_room.why
     return _hold(backend, record, why)
 
@@ -89,24 +83,15 @@ def _reserve(backend: Backend, record: JobRecord, *, skip_shortages: bool = True
         )
         return latest if changed is latest else changed.but(reservation=_reservation(backend, changed))
 
-    def write(before: JobRecord, changed: JobRecord) -> bool:
-        wanted = changed.reservation
-        if wanted is None:
-            return backend.jobs.put(changed)
-        outcome = backend.jobs.put_reserving(changed, backend.stack.monthly_budget_usd)
-        if outcome == "no_slot":
-            raise _NoRoom(holds.concurrency_limit(changed))
-        if outcome == "no_budget" and before.cost and wanted.usd > before.cost.max_usd:
-            raise _TooExpensive
-        if outcome == "no_budget":
-            committed = sum(backend.ledger.budget(wanted.month or ""))
-            raise _NoRoom(holds.budget_exhausted(backend.stack, wanted.usd, committed))
-        return outcome == "saved"
-
     try:
-        return backend.change(record, admitted, write)
-    except _TooExpensive:
-        return _reserve(backend, record, skip_shortages=False)
+        return backend.change(record, admitted, partial(put_with_reservation, backend))
+    except NoRoom as no_room:
+        # The place past a shortage may cost more. That must not hold a job whose first place fits the budget.
+        if skip_shortages and no_room.why.cause is Cause.BUDGET_EXHAUSTED and record.cost:
+            skipping = past_shortages(backend, record).cost
+            if skipping and skipping.max_usd > record.cost.max_usd:
+                return _reserve(backend, record, skip_shortages=False)
+        raise
 
 
 def _hold(backend: Backend, record: JobRecord, why: Diagnosis) -> JobRecord:

@@ -1,11 +1,10 @@
 """Records what a job saved to its workload's cache, and clears a cache."""
 
-from pydantic import ValidationError
-
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.domain.job.report import CacheClaim
 from gpubatch.domain.launch import cache
 from gpubatch.services.backend import Backend
+from gpubatch.services.jobs.s3_json import read_or_empty
 
 
 def record_saved(backend: Backend, record: JobRecord, claim: CacheClaim) -> None:
@@ -15,12 +14,7 @@ def record_saved(backend: Backend, record: JobRecord, claim: CacheClaim) -> None
         return
     place = cache.index_of(backend.stack, record.workload)
     with backend.best_effort("record the cache", job_id=record.id):
-        try:
-            index = cache.CacheIndex.model_validate_json(
-                backend.storage.read(place, cache.MAX_INDEX_BYTES) or "{}"
-            )
-        except ValidationError:
-            index = cache.CacheIndex()
+        index = read_or_empty(backend, place, cache.CacheIndex, cache.MAX_INDEX_BYTES)
         backend.storage.write(place, index.with_entries(entries).model_dump_json().encode())
 
 

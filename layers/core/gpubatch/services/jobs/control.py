@@ -21,8 +21,8 @@ from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.advance import advance
 from gpubatch.services.jobs.file_lists import files_of
 from gpubatch.services.jobs.held import wake_waiting_jobs
-from gpubatch.services.jobs.next_steps import request_anew
 from gpubatch.services.jobs.payloads import params_of
+from gpubatch.services.jobs.step_requests import corrected_request
 from gpubatch.services.jobs.submit import Submission, dry_run, submit
 
 T = TypeVar("T")
@@ -63,8 +63,8 @@ def _retry_of(
     backend: Backend, old: JobRecord, changes: Any, owner: str, key: str, *, dry: bool
 ) -> Submission:
     asked = parse(ResourceChanges, changes)
-    if not asked.latest and (stray := [name for name in ("params", "revision") if getattr(asked, name)]):
-        raise Invalid(FieldError(name, "can be given only with `latest: true`") for name in stray)
+    if not asked.latest and (misplaced := [name for name in ("params", "revision") if getattr(asked, name)]):
+        raise Invalid(FieldError(name, "can be given only with `latest: true`") for name in misplaced)
     if not old.status.ended:
         raise Conflict(f"Job {old.id} is still {old.status}. Wait for it to end, or cancel it, then retry.")
     if len(old.retries) >= MAX_RETRIES:
@@ -72,7 +72,7 @@ def _retry_of(
             f"Job {old.id} has been retried {MAX_RETRIES} times. Retry {old.retried_by}, the latest, instead."
         )
     current = backend.current_revision(old.workload)
-    again = request_anew(backend, old, current.workload, asked.params) or _request_again(backend, old)
+    again = corrected_request(backend, old, current.workload, asked.params) or _request_again(backend, old)
     body = again | {name: value for name, value in changes.items() if name in ResourceFields.model_fields}
     if asked.latest:
         params, warnings = params_for_latest(old, body["params"], asked.params, current)

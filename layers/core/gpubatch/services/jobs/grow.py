@@ -16,7 +16,7 @@ from gpubatch.services.jobs.pace import BURST_SECONDS
 def find_growth(
     backend: Backend, record: JobRecord, job: BatchJob, outcome: JobOutcome
 ) -> tuple[Growth | None, JobOutcome]:
-    """Where the job goes on, if it does. At a limit, the outcome's diagnosis says which."""
+    """The larger size, if the job is to grow. If a limit stops it, the outcome's diagnosis names that limit."""
     if not outcome.ran_out_of or record.cancel_requested:
         return None, outcome
     kind, workload = outcome.ran_out_of, backend.revision_of(record).workload
@@ -31,7 +31,7 @@ def find_growth(
 
 
 def _last_exception(backend: Backend, job: BatchJob) -> str | None:
-    """It can only save an attempt, so a log that can't be read stops nothing."""
+    """It only helps to rule out a hopeless attempt, so a log that can't be read is no error."""
     stream = job.last.main.log_stream
     try:
         return read_ending(backend.logs.tail(stream)).exception if stream else None

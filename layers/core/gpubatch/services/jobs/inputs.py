@@ -31,7 +31,7 @@ class CheckedInputs:
 
 class _Found(NamedTuple):
     uri: str
-    least_bytes: int
+    min_bytes: int
 
 
 def check_inputs(
@@ -53,14 +53,14 @@ def check_inputs(
         uris["input"] = request.input
     if dry:  # A dry run uploads nothing.
         uris = {at: uri for at, uri in uris.items() if not uri.startswith(backend.stack.own(STAGED).uri)}
-    # Where the runner does not fetch a whole folder, its size says nothing.
-    whole = {at for at in uris if workload.runner and not (files and at == "input")}
-    pages = max(1, MAX_PAGES // max(1, len(whole)))
+    # Where the runner does not fetch all of a folder, the folder's size does not matter.
+    sized = {at for at in uris if workload.runner and not (files and at == "input")}
+    pages = max(1, MAX_PAGES // max(1, len(sized)))
 
     def look_up(at: str) -> _Found | CallFailed | None:
         version_id = trigger.version_id if at == "input" else None
         try:
-            return _find(backend, Location.parse(uris[at]), version_id, pages if at in whole else 0)
+            return _find(backend, Location.parse(uris[at]), version_id, pages if at in sized else 0)
         except CallFailed as error:
             return error
 
@@ -76,7 +76,7 @@ def check_inputs(
             advice = f". {advice_on_vanished(source)}" if trigger.type == "upload" and not name else ""
             errors.append(FieldError(at, f"does not exist: there is nothing at {source.uri}{advice}"))
         else:
-            checked.sizes |= {at: found.least_bytes} if at in whole else {}
+            checked.sizes |= {at: found.min_bytes} if at in sized else {}
             if name:
                 named[name] = found.uri
             elif found.uri != request.input:

@@ -28,7 +28,7 @@ from gpubatch.services.jobs.held import wake_waiting_jobs
 from gpubatch.services.jobs.manifests import work_of, write_manifest
 from gpubatch.services.jobs.next_steps import advance_chain, followers_of, with_followers
 from gpubatch.services.jobs.payloads import offload_to_s3
-from gpubatch.services.jobs.reserving import OverBudget, change_within_budget
+from gpubatch.services.jobs.reserving import NoRoom, change_within_budget
 from gpubatch.services.jobs.short_runs import short_run_warnings
 from gpubatch.services.jobs.strays import end_if_stray
 from gpubatch.services.jobs.summaries import last_summary
@@ -86,9 +86,9 @@ def observe(backend: Backend, record: JobRecord, job: BatchJob) -> JobRecord:
 
     try:
         return change_within_budget(backend, record, ended)
-    except OverBudget as over:
+    except NoRoom as no_room:
         if larger:
-            outcome = stopped_by(growth.over_budget(over.why), outcome)
+            outcome = stopped_by(growth.over_budget(no_room.why), outcome)
         return backend.change(record, lambda latest: ended(latest, budget_has_room=False))
 
 

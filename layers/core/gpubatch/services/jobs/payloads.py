@@ -6,11 +6,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from gpubatch.domain.base.errors import NotFound, Unreadable
-from gpubatch.domain.base.hashing import digest
-from gpubatch.domain.base.locations import SYSTEM
 from gpubatch.domain.base.validation import MAX_VALUE_BYTES, compact_json
 from gpubatch.domain.job.record import JobRecord, SourceRecord
 from gpubatch.services.backend import Backend
+from gpubatch.services.jobs.s3_json import damaged, store_value
 
 MAX_INLINE_BYTES = 8 * 1024
 # Earlier releases stored values of any size, which a request's 256 KB could blow up to some 13 MB.
@@ -19,13 +18,9 @@ MAX_READ_BYTES = 16 * MAX_VALUE_BYTES
 
 def offload_to_s3(backend: Backend, job_id: str, value: Any) -> tuple[str | None, int]:
     """The value's key and size in S3. There is no key if it is small enough to stay in the record."""
-    content = compact_json(value).encode()
-    if len(content) <= MAX_INLINE_BYTES:
-        return None, 0
-    # Named by content, so a second request under the same id can't change what the first one stored.
-    key = f"{SYSTEM}values/{job_id}/{digest(value)}.json"
-    backend.storage.write(backend.stack.own(key), content)
-    return key, len(content)
+    content = compact_json(value)
+    size = len(content.encode())
+    return (store_value(backend, job_id, content), size) if size > MAX_INLINE_BYTES else (None, 0)
 
 
 def params_of(backend: Backend, record: JobRecord) -> dict[str, Any]:
@@ -73,6 +68,4 @@ def _parse(backend: Backend, record: JobRecord, field: str, content: bytes) -> A
         value = from_json(content)
         if field != "params" or isinstance(value, dict):
             return value
-    error = Unreadable(f"the {field} of job {record.id}", "the object in S3 is damaged or gone")
-    backend.notes.add_unreadable(error)
-    raise error
+    raise damaged(backend, f"the {field} of job {record.id}")

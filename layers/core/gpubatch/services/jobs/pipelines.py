@@ -1,6 +1,5 @@
 """Finds and cancels the jobs of a pipeline. Their records name each other, so no index is involved and nothing lags."""
 
-from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.control import cancel
@@ -16,8 +15,7 @@ def pipeline_records(backend: Backend, member: JobRecord) -> list[JobRecord]:
         )
         ids = [one for one in dict.fromkeys(linked) if one and one not in asked]
         asked.update(ids)
-        found = (job for part in backend.runtime.each(backend.jobs.get_many, chunks(ids)) for job in part)
-        wave = [job for job in found if job.pipeline_id == member.pipeline_id]
+        wave = [job for job in backend.load_many(ids) if job.pipeline_id == member.pipeline_id]
         records += wave
     return records
 
@@ -28,11 +26,11 @@ def cancel_pipeline(backend: Backend, member: JobRecord) -> JobRecord:
     def stop(record: JobRecord) -> None:
         start_next_steps(backend, cancel(backend, record), cancelled=True)
 
-    while going := [job for job in pipeline_records(backend, member) if _goes_on(job)]:
-        backend.runtime.each(stop, going)
+    while active := [job for job in pipeline_records(backend, member) if _is_active(job)]:
+        backend.runtime.each(stop, active)
         member = backend.load(member.id)
     return member
 
 
-def _goes_on(record: JobRecord) -> bool:
+def _is_active(record: JobRecord) -> bool:
     return bool(record.to_start) or not (record.status.ended or record.cancel_requested)

@@ -1,6 +1,7 @@
-"""Changes a job that may now cost more, and its share of the budget with it."""
+"""Writes a job together with its reservation: a slot of `max_concurrent`, and a share of the budget."""
 
 from collections.abc import Callable
+from functools import partial
 
 from gpubatch.domain.base.causes import Diagnosis
 from gpubatch.domain.job import holds
@@ -9,9 +10,25 @@ from gpubatch.domain.job.record import JobRecord, Reservation
 from gpubatch.services.backend import Backend
 
 
-class OverBudget(Exception):
+class NoRoom(Exception):
+    """There is no free slot, or too little budget. Nothing was written."""
+
     def __init__(self, why: Diagnosis) -> None:
         self.why = why
+
+
+def put_with_reservation(backend: Backend, before: JobRecord, after: JobRecord) -> bool:
+    """A `write` for `Backend.change`. Raises `NoRoom`."""
+    wanted, limit = after.reservation, backend.stack.monthly_budget_usd
+    if wanted is None or wanted == before.reservation:
+        return backend.jobs.put(after)
+    outcome = backend.jobs.put_reserving(after, limit, before.reservation)
+    if outcome == "no_slot":
+        raise NoRoom(holds.concurrency_limit(after))
+    if outcome == "no_budget":
+        committed = sum(backend.ledger.budget(wanted.month or ""))
+        raise NoRoom(holds.budget_exhausted(backend.stack, wanted.usd, committed))
+    return outcome == "saved"
 
 
 def change_within_budget(
@@ -19,7 +36,7 @@ def change_within_budget(
 ) -> JobRecord:
     """As `Backend.change`, for an admitted job. A higher `max_usd` is reserved in the same transaction.
 
-    Raises `OverBudget`, with nothing written, if this month's budget has no room for it.
+    Raises `NoRoom` if this month's budget has no room for it.
     """
     limit = backend.stack.monthly_budget_usd
 
@@ -30,14 +47,4 @@ def change_within_budget(
         held = latest.reservation or Reservation()
         return changed.but(reservation=held.but(month=month_of(backend.now()), usd=changed.cost.max_usd))
 
-    def write(before: JobRecord, after: JobRecord) -> bool:
-        wanted = after.reservation
-        if wanted is None or wanted == before.reservation:
-            return backend.jobs.put(after)
-        outcome = backend.jobs.put_reserving(after, limit, before.reservation)
-        if outcome == "no_budget":
-            committed = sum(backend.ledger.budget(wanted.month or ""))
-            raise OverBudget(holds.budget_exhausted(backend.stack, wanted.usd, committed))
-        return outcome == "saved"
-
-    return backend.change(record, reserving, write)
+    return backend.change(record, reserving, partial(put_with_reservation, backend))

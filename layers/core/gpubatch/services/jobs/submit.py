@@ -146,7 +146,7 @@ def _accept(backend: Backend, submission: Submission, *, dry: bool = False) -> t
     sizes = checked.sizes | ({"input": submission.files_bytes} if submission.files_bytes else {})
     warnings += check_room(backend.stack, sizes, choice.placement, choice.places)
     timeout, source = request.timeout or workload.timeout, SourceRecord.of(revision, request)
-    record = _blank(backend, submission, workload.name, revision).but(
+    record = _new_record(backend, submission, workload.name, revision).but(
         source=source if json_bytes(source.command) <= MAX_INLINE_COMMAND_BYTES else None,
         group=request.group,
         labels=request.labels or {},
@@ -190,7 +190,9 @@ def _check_dependencies(backend: Backend, request: RequestSpec) -> None:
         raise Invalid(FieldError(f"depends_on.{position}", "is not the id of a job") for position in missing)
 
 
-def _blank(backend: Backend, submission: Submission, workload: str, revision: Revision | None) -> JobRecord:
+def _new_record(
+    backend: Backend, submission: Submission, workload: str, revision: Revision | None
+) -> JobRecord:
     earlier = submission.retry_of or submission.follows
     return JobRecord(
         id=submission.job_id,
@@ -216,7 +218,7 @@ def _rejected(backend: Backend, submission: Submission, error: Exception) -> Job
         name = name_in(submission.body)
     except Invalid:
         name = "unknown"
-    record = _blank(backend, submission, name, submission.revision or backend.workloads.latest(name)[1])
+    record = _new_record(backend, submission, name, submission.revision or backend.workloads.latest(name)[1])
     record = with_rejected_request(record, submission.body)
     record = with_files(backend, record, submission.files)
     why = error.diagnosis if isinstance(error, Refused) else None

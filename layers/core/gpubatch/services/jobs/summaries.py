@@ -12,7 +12,10 @@ def read_summary(backend: Backend, record: JobRecord) -> Summary:
 
 
 def last_summary(backend: Backend, record: JobRecord, job: BatchJob, report: Report | None) -> Summary:
-    """The report has it, unless the last attempt was killed or never reached its command. None is no runner."""
+    """The report has it, unless the last attempt was killed or never reached its command.
+
+    `report` is None for a workload with `runner: false`.
+    """
     if report is None:
         return Summary()
     if report.summary is not None or job.status == "SUCCEEDED":

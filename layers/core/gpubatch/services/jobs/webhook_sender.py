@@ -27,7 +27,7 @@ WIND_DOWN_SECONDS = 25  # before the function's timeout, for the requests that a
 AT_ONCE_FOR_A_WORKLOAD = 16
 AT_ONCE = 160  # past this, a workload gets one at a time. Lambda allows 1,024 threads and open files
 POLL_SECONDS = 0.5
-STAY_SECONDS = 2 * PAUSES[0]  # it stays for a first retry, and leaves later ones to the watchdog's minute
+STAY_SECONDS = 2 * PAUSES[0]  # The sender waits for a first retry. The watchdog wakes it for later ones.
 FAULT_PAUSE_SECONDS = 5
 SECRET_KEPT_SECONDS = 5  # SSM allows an account 40 reads a second, and starting jobs need them too
 
@@ -43,14 +43,14 @@ class Sender:
     def run(self, timeout_at: float) -> None:
         backend, token = self.backend, self.backend.runtime.token()
         stop_at = timeout_at - WIND_DOWN_SECONDS
-        if not backend.deliveries.acquire_lease(token, backend.now(), stop_at):
+        if not backend.sender_lease.acquire(token, backend.now(), stop_at):
             return
         try:
             try:
                 while backend.now() < stop_at and self._start_due():
                     backend.runtime.sleep(POLL_SECONDS)
             finally:
-                backend.deliveries.release_lease(token)
+                backend.sender_lease.release(token)
             # The next sender starts at once, so that nothing waits for this one's slow requests.
             self._hand_over()
         finally:
@@ -67,7 +67,7 @@ class Sender:
         return any(entry.at <= self.backend.now() + STAY_SECONDS for entry in entries)
 
     def _start_due(self) -> bool:
-        """Gives whether there is a reason to stay."""
+        """Starts a thread for each entry that is due. False once nothing is under way or due soon."""
         busy = self._busy.copy()  # before the read, or an entry that was done meanwhile would start again
         entries = self.backend.deliveries.earliest(AT_ONCE_FOR_A_WORKLOAD)
         under_way = Counter(entry.workload for entry in busy)
@@ -116,7 +116,7 @@ class Sender:
             f"Webhook is {after.state}", job_id=record.id, attempt=after.attempts, error=after.error
         )
         if after.state == FAILED:
-            backend.deliveries.note_failure(
+            backend.notes.put_if_absent(
                 WebhookFailed(
                     workload=record.workload, job_id=record.id, error=after.error or "", at=backend.now()
                 )

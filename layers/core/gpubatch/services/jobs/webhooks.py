@@ -23,21 +23,21 @@ def queue_delivery(backend: Backend, record: JobRecord) -> None:
 
 def wake_sender(backend: Backend) -> None:
     """A sender reads the queue once more after it gives up its lease, so one that holds it now misses nothing."""
-    if not backend.deliveries.is_leased(backend.now()):
+    if not backend.sender_lease.is_held(backend.now()):
         backend.outbox.wake_webhooks()
 
 
-def tend_queue(backend: Backend, note: WebhooksPending) -> None:
+def check_queue(backend: Backend, note: WebhooksPending) -> None:
     """The watchdog's part. It reads one entry for each workload, however many wait."""
     entries, now = backend.deliveries.earliest(1), backend.now()
     # A sender that can't run gives nothing up, so it would never make an alert of its own.
     for late in (entry for entry in entries if entry.at <= now - LATE_SECONDS):
-        backend.deliveries.note_failure(
+        backend.notes.put_if_absent(
             WebhookFailed(workload=late.workload, job_id=late.job_id, error="", late=True, at=now)
         )
-    if any(entry.at <= backend.now() for entry in entries):
+    if any(entry.at <= now for entry in entries):
         wake_sender(backend)
-    elif not entries and backend.now() >= note.at + NOTE_OUTLIVES_SECONDS:
+    elif not entries and now >= note.at + NOTE_OUTLIVES_SECONDS:
         backend.notes.delete(note)
 
 

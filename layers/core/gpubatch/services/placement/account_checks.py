@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Protocol
@@ -152,8 +153,6 @@ class AccountChecks:
                 self._cache.save_facts(_Stored(key=self._key, readings=self._readings).model_dump_json())
 
     def _read(self, checks: set[str]) -> None:
-        from concurrent.futures import ThreadPoolExecutor, wait  # most cold starts find all in the cache
-
         started = self._now()
         pool = ThreadPoolExecutor(len(checks))
         futures = {check: pool.submit(self._readers[check]) for check in sorted(checks)}

@@ -74,7 +74,7 @@ class Placer:
                 except Refused:
                     # The nearest request that would work may be for another model, or in another market.
                     wider = self._lifetimes_for(Need(gpu=GpuSpec(count=min(need.gpu.count, 1))))
-                    news = self._checks.refresh(
+                    refreshed = self._checks.refresh(
                         {check: age for check, age in wider.items() if check not in max_ages}
                         | dict.fromkeys(limiting, fresh_within)
                     )
@@ -82,10 +82,10 @@ class Placer:
                     if self._checks.facts(max_ages) == facts:
                         raise
                 else:
-                    news = self._checks.refresh({check: _limiting_age(check) for check in limiting})
+                    refreshed = self._checks.refresh({check: _limiting_age(check) for check in limiting})
                     if self._checks.facts(max_ages) == facts:
                         return choice
-                read |= news
+                read |= refreshed
 
     def renew(self) -> list[str]:
         """Reads each fact that would expire before the next call, so that no request has to. Returns the failures."""

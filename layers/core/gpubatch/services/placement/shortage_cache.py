@@ -18,7 +18,7 @@ class ShortageCache:
         self._shortages, self._read_at = shortages, now
 
     def recent(self, read: Callable[[], Shortages], now: float) -> Shortages:
-        """It never raises: a job that knows of no shortage only meets it, and is moved."""
+        """It never raises. At worst a job is launched into a shortage, and is moved later."""
         if now - self._read_at >= KEPT_SECONDS:
             self._read_at = now  # first, so that other threads go on with what there is
             with suppress(CallFailed):

@@ -1,13 +1,12 @@
 """What a job leaves behind: its outputs and its checkpoint."""
 
-from pydantic import ValidationError
-
 from gpubatch.domain.base.cursors import decode_cursor, encode_cursor
 from gpubatch.domain.base.locations import Location
 from gpubatch.domain.base.model import Value
 from gpubatch.domain.job.job import Output, OutputPage
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.services.backend import Backend
+from gpubatch.services.jobs.s3_json import read_or_empty
 
 OUTPUTS_IN_A_PAGE = 500  # each link carries a session token of a kilobyte or more
 MAX_INDEX_BYTES = 32 * 1024 * 1024
@@ -47,11 +46,7 @@ def checkpoint(backend: Backend, record: JobRecord, cursor: str | None) -> Outpu
     """The files of its latest whole checkpoint."""
     folder = backend.stack.checkpoints(record.id)
     after = decode_cursor(cursor, folder, str) if cursor else ""
-    try:
-        content = backend.storage.read(folder.child("index.json"), MAX_INDEX_BYTES)
-        files = _CheckpointIndex.model_validate_json(content or "{}").files
-    except ValidationError:  # the job's own code can write there
-        files = {}
+    files = read_or_empty(backend, folder.child("index.json"), _CheckpointIndex, MAX_INDEX_BYTES).files
     # An HTTP client resolves `..` in a link, which would lead out of the folder.
     paths = sorted(path for path, saved in files.items() if path > after and ".." not in saved.key)
     page = paths[:OUTPUTS_IN_A_PAGE]

@@ -1,7 +1,5 @@
 """Which files a job has, which still wait for a batch, and where an uploaded file went."""
 
-from pydantic import ValidationError
-
 from gpubatch.domain.alerts.notes import FilesWaiting
 from gpubatch.domain.base.cursors import decode_cursor, encode_cursor
 from gpubatch.domain.base.errors import Invalid
@@ -23,6 +21,7 @@ from gpubatch.domain.workload.batching import MAX_FILES
 from gpubatch.domain.workload.spec import WorkloadSpec
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.file_lists import files_of
+from gpubatch.services.jobs.s3_json import read_or_empty
 
 FILES_IN_A_PAGE = 1000
 UPLOADS_SHOWN = 100  # of one key
@@ -36,7 +35,7 @@ class _Statuses(Value):
 
 def inputs(backend: Backend, record: JobRecord, cursor: str | None) -> InputPage:
     """A job with no list of files has its one input, be it a file or a folder."""
-    otherwise = (
+    by_default = (
         "done" if record.status is Status.SUCCEEDED else "unfinished" if record.status.ended else "pending"
     )
     start = decode_cursor(cursor, record.id, int) if cursor else 0
@@ -44,15 +43,15 @@ def inputs(backend: Backend, record: JobRecord, cursor: str | None) -> InputPage
         return InputPage(inputs=[])
     files = files_of(backend, record)
     if not files:
-        whole = JobInput(uri=record.input_uri, version_id=record.trigger.version_id, status=otherwise)
-        return InputPage(inputs=[whole])
+        only = JobInput(uri=record.input_uri, version_id=record.trigger.version_id, status=by_default)
+        return InputPage(inputs=[only])
     reported, end = _reported(backend, record), start + FILES_IN_A_PAGE
     return InputPage(
         inputs=[
             JobInput(
                 uri=record.input_uri + file.path,
                 version_id=file.version_id,
-                status=reported.get(file.path, otherwise),
+                status=reported.get(file.path, by_default),
             )
             for file in files[start:end]
         ],
@@ -73,7 +72,7 @@ def waiting(backend: Backend, name: str, cursor: str | None) -> WaitingPage:
     page = sorted(files, key=lambda file: file.order)[:FILES_IN_A_PAGE]
     return WaitingPage(
         batches=batches,
-        files=[_shown(file) for file in page],
+        files=[_to_api_upload(file) for file in page],
         cursor=encode_cursor(page[-1].order, name) if len(files) > len(page) else None,
     )
 
@@ -93,15 +92,13 @@ def uploads(backend: Backend, name: str, uri: str) -> UploadList:
     found |= {file.order: file for file in backend.inboxes.sent(name, place, UPLOADS_SHOWN)}
     if not found:
         backend.current_revision(name)  # so that a misspelt name is a 404
-    return UploadList(uploads=[_shown(found[order]) for order in sorted(found, reverse=True)[:UPLOADS_SHOWN]])
+    return UploadList(
+        uploads=[_to_api_upload(found[order]) for order in sorted(found, reverse=True)[:UPLOADS_SHOWN]]
+    )
 
 
 def _reported(backend: Backend, record: JobRecord) -> dict[str, str]:
-    content = backend.storage.read(backend.stack.inputs_status(record.id), MAX_STATUS_BYTES)
-    try:
-        files = _Statuses.model_validate_json(content or "{}").files
-    except ValidationError:  # the job's own code can write there
-        return {}
+    files = read_or_empty(backend, backend.stack.inputs_status(record.id), _Statuses, MAX_STATUS_BYTES).files
     return {path: str(status) for path, status in files.items() if status in _REPORTED}
 
 
@@ -114,8 +111,8 @@ def _summary(
     backend: Backend, inbox: Inbox, workload: WorkloadSpec | None, found: list[WaitingFile]
 ) -> WaitingBatch:
     first, counted, limits = found[0], found[:MAX_FILES], inbox.limits_in(workload)
-    came_to = backend.workloads.revision(inbox.workload, first.revision).workload
-    trigger = trigger_for(backend.stack, came_to, first.upload)
+    uploaded_for = backend.workloads.revision(inbox.workload, first.revision).workload
+    trigger = trigger_for(backend.stack, uploaded_for, first.upload)
     folder = folder_of(backend.stack, trigger) if trigger else Location(first.bucket, "")
     return WaitingBatch(
         input_uri=folder.uri,
@@ -127,7 +124,7 @@ def _summary(
     )
 
 
-def _shown(file: WaitingFile) -> BatchedUpload:
+def _to_api_upload(file: WaitingFile) -> BatchedUpload:
     return BatchedUpload(
         uri=file.upload.location.uri,
         version_id=file.version_id,

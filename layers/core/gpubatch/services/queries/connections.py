@@ -7,11 +7,18 @@ from gpubatch.domain.launch.shells import JobContainer, shell_program
 from gpubatch.services.backend import Backend
 
 
+def host_of(backend: Backend, record: JobRecord) -> str:
+    host = backend.batch.host_of(_batch_job_to_connect_to(backend, record))
+    if host is None:
+        raise _left_its_host(record)
+    return host
+
+
 def container_of(backend: Backend, record: JobRecord) -> JobContainer:
-    batch_job_id = job_to_connect_to(backend, record)
+    batch_job_id = _batch_job_to_connect_to(backend, record)
     task = next((job.task for job in backend.batch.describe([batch_job_id])), None)
     if task is None:
-        raise left_its_host(record)
+        raise _left_its_host(record)
     if not task.allows_exec:
         raise Conflict(
             f"Job {record.id} can't be entered: its revision of {record.workload} was applied while the stack did not "
@@ -25,8 +32,7 @@ def container_of(backend: Backend, record: JobRecord) -> JobContainer:
     )
 
 
-def job_to_connect_to(backend: Backend, record: JobRecord) -> str:
-    """The id of its Batch job."""
+def _batch_job_to_connect_to(backend: Backend, record: JobRecord) -> str:
     if not backend.stack.allow_connect:
         allow = backend.stack.command("deploy --parameter AllowConnect=true")
         raise Conflict(f"This stack does not allow connections to its jobs. To allow them: {allow}")
@@ -40,5 +46,5 @@ def job_to_connect_to(backend: Backend, record: JobRecord) -> str:
     return record.batch_job_id
 
 
-def left_its_host(record: JobRecord) -> Conflict:
+def _left_its_host(record: JobRecord) -> Conflict:
     return Conflict(f"Job {record.id} has just left its host. If it goes on to another, try again then.")

@@ -1,6 +1,5 @@
 """The month's budget and spending."""
 
-from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.job.job import Status
 from gpubatch.domain.job.money import Budget, Costs, Spend, month_of, sum_up
 from gpubatch.services.backend import Backend
@@ -20,8 +19,7 @@ def costs(backend: Backend, month: str | None) -> Costs:
     lines: dict[str, Spend] = {}
     if month == month_of(now):
         started = [job.id for job in backend.jobs.live() if job.status is not Status.QUEUED]
-        for part in backend.runtime.each(backend.jobs.get_many, chunks(started)):
-            spends = (Spend.of(record, now) for record in part)
-            lines |= {line.job_id: line for line in spends if line and line.month == month}
+        spends = (Spend.of(record, now) for record in backend.load_many(started))
+        lines = {line.job_id: line for line in spends if line and line.month == month}
     lines |= {line.job_id: line for line in backend.ledger.entries(month)}
     return sum_up(month, list(lines.values()), budget_of(backend, month))

@@ -17,7 +17,6 @@ from gpubatch.domain.workload.request import GROUP_PATTERN
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.pipelines import pipeline_records
 from gpubatch.services.queries.answers import MAX_ANSWER_BYTES, answer_bytes, how_many_fit, to_api_jobs
-from gpubatch.services.queries.connections import job_to_connect_to, left_its_host
 
 MAX_PAGE_BYTES = 2 * 1024 * 1024  # of params and results to read from S3
 USUAL_PAYLOAD_BYTES = 200 * 1024
@@ -79,13 +78,6 @@ def summarise_group(group: str, records: list[JobRecord], now: float) -> GroupSu
         spent_usd=round(sum(cost.spent_usd for cost in costs if cost), 6),
         superseded=[record.id for record in records if record.id not in counted],
     )
-
-
-def host_of(backend: Backend, record: JobRecord) -> str:
-    host = backend.batch.host_of(job_to_connect_to(backend, record))
-    if host is None:
-        raise left_its_host(record)
-    return host
 
 
 def _from_indexes(

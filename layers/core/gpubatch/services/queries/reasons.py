@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from gpubatch.domain.base.causes import Cause, Diagnosis
-from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.base.errors import Invalid, NotFound, Refused
 from gpubatch.domain.job import advice, holds
 from gpubatch.domain.job.live import LiveJobSummary
@@ -40,26 +39,26 @@ def reasons_for(backend: Backend, records: Sequence[JobRecord]) -> dict[str, Dia
 
 
 def for_alert(backend: Backend, job_id: str, why: Diagnosis) -> Diagnosis:
-    """An alert is for many jobs, and speaks of the oldest."""
+    """An alert covers many jobs, so its advice is for the oldest of them."""
     with backend.best_effort("fit an alert to its job", job_id=job_id):
         record = backend.jobs.get(job_id)
         if record and record.admitted:
-            fitted, now = _fitted(backend, record, why), backend.now()
+            advised, now = _with_advice(backend, record, why), backend.now()
             shortages = (
                 backend.shortages.recent(backend.notes.shortages, now) if record.places else Shortages()
             )
-            return with_next_move(fitted, record, shortages, backend.stack, now)
+            return with_next_move(advised, record, shortages, backend.stack, now)
         if record and record.diagnosis and record.diagnosis.cause is why.cause:
             return _of_held(backend, [record]).get(job_id, why)
     return why
 
 
 def _of_waiting(backend: Backend, record: JobRecord, wait: WaitDiagnosis) -> Diagnosis:
-    why = _fitted(backend, record, wait.diagnosis) if wait.to_fit else wait.diagnosis
+    why = _with_advice(backend, record, wait.diagnosis) if wait.to_fit else wait.diagnosis
     return with_next_move(why, record, wait.shortages or Shortages(), backend.stack, backend.now())
 
 
-def _fitted(backend: Backend, record: JobRecord, why: Diagnosis) -> Diagnosis:
+def _with_advice(backend: Backend, record: JobRecord, why: Diagnosis) -> Diagnosis:
     need = _need(backend, record) if why.cause in advice.SHORTAGES else None
     return advice.fitted(why, record, need, backend.stack) if need else why
 
@@ -100,8 +99,7 @@ def _slots(backend: Backend, held: list[JobRecord]) -> Reasons:
 
 def _dependencies(backend: Backend, held: list[JobRecord]) -> Reasons:
     ids = sorted({one for record in held for one in record.depends_on})
-    parts = backend.runtime.each(backend.jobs.get_many, chunks(ids))
-    statuses = {parent.id: parent.status for part in parts for parent in part}
+    statuses = {parent.id: parent.status for parent in backend.load_many(ids)}
     for record in held:
         yield record.id, holds.waiting_for_dependencies(backend.stack, record, statuses)
 

@@ -10,6 +10,7 @@ Whoever finds a list in the state does steps 2 and 3 again, and nothing more is 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from gpubatch.domain.alerts.notes import FilesWaiting
 from gpubatch.domain.base.hashing import digest
@@ -25,8 +26,8 @@ from gpubatch.domain.triggers.batches import (
 )
 from gpubatch.domain.workload.spec import BatchSpec
 from gpubatch.services.backend import Backend
-from gpubatch.services.jobs.file_lists import load_list, store_list
 from gpubatch.services.jobs.pace import keep_upload_pace
+from gpubatch.services.jobs.s3_json import load_list, store_value
 from gpubatch.services.jobs.submit import submit
 from gpubatch.services.triggers.submissions import batch_key, for_batch
 
@@ -39,17 +40,9 @@ def receive(
     backend: Backend, inbox: Inbox, limits: BatchSpec, files: Sequence[WaitingFile]
 ) -> dict[str, Exception]:
     """Stores the files, and sends the batch if they fill it. Gives why any was not stored, by its id."""
-
-    def add(file: WaitingFile) -> Exception | None:
-        try:
-            backend.inboxes.add(inbox, file)
-        except Exception as error:
-            return error
-        return None
-
     # The note comes first, so that no file ever waits where the watchdog does not look.
     backend.notes.put(FilesWaiting(workload=inbox.workload, trigger=inbox.trigger, at=backend.now()))
-    errors = backend.runtime.each(add, files)
+    errors = backend.try_each(partial(backend.inboxes.add, inbox), files)
     # From here on the files can't be lost: what fails now, the watchdog does.
     with backend.best_effort("send a full batch", workload=inbox.workload):
         deadline, tally = backend.now() + SENDING_SECONDS, backend.inboxes.count(inbox, Tally.of(files))
@@ -98,7 +91,7 @@ def _send_due(backend: Backend, inbox: Inbox, deadline: float) -> bool:
                     sealed = load_list(backend, state.sealed_key, Sealed, what)
                 elif batches := _find_due(backend, inbox):
                     sealed = Sealed(batches=batches)
-                    key = store_list(backend, digest(batch_key(batches[0])), sealed)
+                    key = store_value(backend, digest(batch_key(batches[0])), sealed.model_dump_json())
                     state = _save(backend, inbox, state.but(sealed_key=key))
                 else:
                     break
@@ -140,5 +133,5 @@ def _send(backend: Backend, inbox: Inbox, sealed: Sealed) -> None:
     sent = [
         file.but(job_id=job.id) for job, batch in zip(jobs, sealed.batches, strict=True) for file in batch
     ]
-    backend.inboxes.remove(inbox, sent, backend.runtime)
+    backend.inboxes.remove(inbox, sent)
     keep_upload_pace(backend, started, sum(job.admitted for job in jobs))

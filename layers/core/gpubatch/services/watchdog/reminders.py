@@ -63,7 +63,7 @@ def act_on(backend: Backend, note: Note) -> None:
         case FilesWaiting():
             batches.check_inbox(backend, note)
         case WebhooksPending():
-            webhooks.tend_queue(backend, note)
+            webhooks.check_queue(backend, note)
         case WebhookFailed():
             webhooks.alert_failure(backend, note)
         case GroupEnding():

@@ -75,12 +75,12 @@ class _Round:
     def run_under_lease(self, live: list[LiveJobSummary]) -> None:
         """One round at a time, or two could send one alert."""
         token, now = self.backend.runtime.token(), self.backend.now()
-        if not self.backend.notes.acquire_lease(token, now, now + LEASE_SECONDS):
+        if not self.backend.watchdog_lease.acquire(token, now, now + LEASE_SECONDS):
             return
         try:
             self._run(live)
         finally:
-            self.backend.notes.release_lease(token)
+            self.backend.watchdog_lease.release(token)
 
     def _run(self, live: list[LiveJobSummary]) -> None:
         backend = self.backend

@@ -68,7 +68,7 @@ def apply_workload(
             git_dirty=origin.git_dirty,
             restored_from=restoring.number if restoring else None,
         )
-        if current and _moves_webhook(current.workload, workload):
+        if current and _changes_webhook_url(current.workload, workload):
             revision = revision.but(
                 warnings=[*warnings, "The webhook's URL differs from the last revision's."]
             )
@@ -112,7 +112,7 @@ def _with_hidden_url(backend: Backend, workload: WorkloadSpec) -> WorkloadSpec:
     return workload.but(webhook=workload.webhook.but(url=current.workload.webhook.url))
 
 
-def _moves_webhook(before: WorkloadSpec, after: WorkloadSpec) -> bool:
+def _changes_webhook_url(before: WorkloadSpec, after: WorkloadSpec) -> bool:
     """The URL is hidden, so no comparison of two answers would show this."""
     return bool(before.webhook and after.webhook and before.webhook.url != after.webhook.url)
 
@@ -124,20 +124,20 @@ def _store(
     name, registers = revision.workload.name, not revision.definition
     if registers:
         revision = revision.but(definition=backend.batch.register(definition))
-    retired = _retire(backend, current) if registers else None
+    retired = _retire(backend, current) if registers and current else None
     try:
         if replace_workload(backend, name, revision.number, revision, current, retired):
             return revision
     except Invalid:
         if registers:
-            backend.notes.put(RetiredDefinition(definition=revision.definition, at=backend.now()))
+            backend.notes.put(_retire(backend, revision))
         raise
     # The write may have been ours after all, with its reply lost.
     winner = backend.workloads.current(name)
     if winner and (winner.number, winner.applied_at) == (revision.number, revision.applied_at):
         return winner
     if registers and not (winner and winner.definition == revision.definition):
-        backend.notes.put(RetiredDefinition(definition=revision.definition, at=backend.now()))
+        backend.notes.put(_retire(backend, revision))
     return None
 
 
@@ -145,8 +145,8 @@ def _is_usable(backend: Backend, arn: str, name: str) -> bool:
     return arn.rpartition("/")[2].partition(":")[0] == name and backend.batch.is_active(arn)
 
 
-def _retire(backend: Backend, revision: Revision | None) -> RetiredDefinition | None:
-    return RetiredDefinition(definition=revision.definition, at=backend.now()) if revision else None
+def _retire(backend: Backend, revision: Revision) -> RetiredDefinition:
+    return RetiredDefinition(definition=revision.definition, at=backend.now())
 
 
 def _sync_schedules(backend: Backend, name: str) -> None:

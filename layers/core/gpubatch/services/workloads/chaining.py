@@ -7,7 +7,7 @@ from gpubatch.domain.triggers.loops import can_be_in_a_loop, could_close_a_loop,
 from gpubatch.domain.workload.spec import Revision, WorkloadSpec
 from gpubatch.services.backend import Backend
 
-MAX_ROUNDS = 10  # each one that is lost is won by the apply of another workload
+MAX_ROUNDS = 10  # A round is lost only when another workload's apply has succeeded.
 
 
 def other_workloads(backend: Backend, workload: WorkloadSpec) -> dict[str, WorkloadSpec]:
