@@ -21,7 +21,7 @@ ALLOWED = {statement["Sid"]: set(statement["Action"]) for statement in POLICY["S
 def test_troubleshooting_has_one_entry_for_each_cause_and_no_other():
     page = (ROOT / "docs/troubleshooting.md").read_text()
 
-    entries = re.findall(r"^### `(\w+)`\n([^#]+)", page, re.MULTILINE)
+    entries = re.findall(r"^### `(\w+)`\n((?:(?!#).*\n)+)", page, re.MULTILINE)
 
     assert sorted(name for name, _ in entries) == sorted(Cause)
     assert [name for name, text in entries if "**Fix.**" not in text] == []
