@@ -6,12 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import gpubatch
 from gpubatch.client.workload_file import load_workload
+from gpubatch_cli.deploy.parameters import declared
+from gpubatch_cli.main import COMMANDS, SETTINGS, Gpubatch
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
 REQUIRED = {"name": "example", "image": "python:3.12", "command": "train"}
 
 SHOWN_WORKLOADS = [
@@ -53,6 +57,26 @@ def test_every_link_leads_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_option_that_is_shown_exists(name):
+    group = Gpubatch(context_settings=SETTINGS)
+    command = group.get_command(typer.Context(group), name)
+    known = {option for one in command.params for option in (*one.opts, *one.secondary_opts)}
+
+    shown = set()
+    # A command ends with its line or its code span, or where a comment, a pipe or the job's own command begins.
+    for arguments in re.findall(rf"(?:gpubatch |`){name}( [^`#|&\n]*)", MANUAL.replace("\\\n", "")):
+        shown.update(re.findall(r" (--?[a-z][\w-]*)", re.sub(r"'.*?'|\".*?\"| -- .*", "", arguments)))
+
+    assert shown - known == set()
+
+
+def test_every_template_parameter_that_is_set_exists():
+    shown = set(re.findall(r"--parameter '?(\w+)=", MANUAL))
+
+    assert shown - set(declared()) == {"Name"}
 
 
 def test_the_readme_leads_to_every_page():
