@@ -5,7 +5,7 @@ import shlex
 from gpubatch.client.code import Code, LeftOut, Why
 from gpubatch.client.progress import format_bytes
 from gpubatch.domain.base.wording import counted, listed
-from gpubatch.domain.diagnosis.failures.left_out import worth_including
+from gpubatch.domain.diagnosis.failures.left_out import include_setting, worth_including
 from gpubatch_cli.commands.download import DOWNLOADS
 from gpubatch_cli.output import say
 
@@ -23,7 +23,7 @@ def say_shipped(code: Code, *, flags: bool, verb: str = "Shipping") -> None:
     )
     if ignored:
         first = worth_including(ignored[0].path, [one.path for one in ignored])
-        how = f"--include {shlex.quote(first)}" if flags else f"`include: [{first}]` in the workload"
+        how = f"--include {shlex.quote(first)}" if flags else f"{include_setting(first)} in the workload"
         say(f"  Left out, as ignored: {listed(map(_named, ignored), NAMED)}. If the job needs any: {how}")
     if private := [one.path for one in news if one.why is Why.PRIVATE]:
         how = "--secret" if flags else "`secrets`"

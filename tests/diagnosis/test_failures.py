@@ -308,6 +308,8 @@ def test_the_report_of_an_earlier_attempt_is_not_blamed_for_the_last():
         (explained(said=OOM), "`memory: 24GB`"),
         (explained(said="no space left on device", context=OURS.but(stack="lab")), "DiskGiB=500 --stack lab"),
         (explained(TIMED_OUT, 137), "`timeout: 4h`"),
+        (explained(TIMED_OUT, 137), "  gpubatch retry k3f9a0000000000a --timeout 4h"),
+        (explained(log=["cudaErrorInsufficientDriver"], context=OURS.but(stack="lab")), "deploy --stack lab"),
         (explained(HOST_LOST, None), "  gpubatch retry k3f9a0000000000a"),
         (explained(HOST_LOST, None, context=OURS.but(market="on-demand")), "CloudTrail"),
         (explained(report=Report(exit_code=1)), "  gpubatch logs k3f9a0000000000a"),
@@ -322,3 +324,7 @@ def test_a_quiet_cpu_run_is_warned_of_as_an_old_driver():
 
     assert "(driver_too_old)" in warning and "on the CPU" in warning
     assert success_warnings(["done"]) == success_warnings(None) == []
+
+
+def test_a_job_that_did_without_a_feature_of_newer_gpus_is_not_said_to_have_run_on_the_cpu():
+    assert success_warnings(["FlashAttention only supports Ampere GPUs or newer. Using SDPA.", "done"]) == []

@@ -264,13 +264,14 @@ def test_a_healthy_account_raises_no_alarm(account, build, cause):
 
 def test_the_path_beyond_a_transit_gateway_is_not_checked_even_when_hosts_never_join(account):
     account.route(account.main_table, TransitGatewayId="tgw-1")
-    account.launch(ago=15 * MINUTE)
+    host = account.launch(ago=15 * MINUTE)
 
     found = account.diagnose()
 
     assert found.cause == "unknown"
     assert found.not_checked == ["rtb-main sends traffic to tgw-1. The path beyond it was not checked."]
     assert "the network" not in told(found)
+    assert found.fix.endswith(f"--instance-id {host}")
 
 
 @pytest.mark.parametrize(

@@ -78,13 +78,18 @@ def test_the_exception_that_ended_the_job_is_in_the_summary_and_nothing_else_is_
 
     assert found.summary == "The job's command exited with code 1: KeyError: 'label'"
     assert (found.code, found.others) == ("exit_code", [])
+    assert told(found).count("KeyError") == len(re.findall(r"code (?:was )?1\b", told(found))) == 1
+
+
+def test_an_exception_that_is_too_long_for_the_summary_is_whole_in_the_evidence():
+    assert "the end" in told(failed_with(raised(f"ValueError: {'and so on ' * 30}the end")))
 
 
 def test_a_chain_of_exceptions_shows_its_first_and_its_last_and_the_first_can_be_the_cause():
     found = failed_with(raised(OOM) + CAUSED + raised("mypackage.StepFailed: step 7"))
 
     assert found.code == "gpu_out_of_memory"
-    assert {"The last exception: mypackage.StepFailed: step 7", f"It began with: {OOM}"} <= set(
+    assert {"The last exception: mypackage.StepFailed: step 7", f"The first exception: {OOM}"} <= set(
         found.evidence
     )
 

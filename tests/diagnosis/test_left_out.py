@@ -1,6 +1,9 @@
 """A failure on a file that stayed on the user's machine."""
 
+import shlex
+
 import pytest
+import yaml
 
 from gpubatch.domain.diagnosis.failures.left_out import explain_left_out
 
@@ -49,3 +52,11 @@ def test_other_failures_are_not_blamed_on_it(log):
 
 def test_files_that_were_left_out_side_by_side_are_included_together():
     assert "--include set/ " in explain_left_out([ENOENT + "'set/a.bin'"], ["set/a.bin", "set/b.bin"]).fix
+
+
+def test_the_fix_can_be_pasted_whatever_the_files_name():
+    name = "run [1], b's #2.csv"
+    fix = explain_left_out([f'{ENOENT}"{name}"'], [name]).fix
+
+    assert yaml.safe_load(fix.split("`")[1]) == {"include": [name]}
+    assert shlex.split(fix.partition("--include")[2].partition(" to ")[0]) == [name]

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gpubatch.domain.base.units import format_duration
+from gpubatch.domain.base.wording import dollars as dollars
 from gpubatch.domain.job.job import GroupSummary, Status
 from gpubatch.domain.placement.placement import Placement
 from gpubatch.domain.workload.commands import SCRIPT_SHELL
@@ -24,10 +25,6 @@ _COLOURS = {
 
 def coloured(status: Status, width: int = 0) -> tuple[str, str]:
     return status.value.ljust(width), _COLOURS.get(status, "yellow")
-
-
-def dollars(usd: float) -> str:
-    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"
 
 
 def price(usd: float | None) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpubatch.domain.alerts.notes import AlertDigest, OpenAlert, UnreadableItem, WatchedFault, WebhookFailed
 from gpubatch.domain.base.causes import Diagnosis
-from gpubatch.domain.base.wording import command, counted, quoted, replace_controls, span
+from gpubatch.domain.base.wording import command, counted, dollars, quoted, replace_controls, span
 from gpubatch.domain.job.family import representatives
 from gpubatch.domain.job.job import GroupSummary, Status
 from gpubatch.domain.job.live import LiveJobSummary
@@ -47,7 +47,7 @@ def job_ended(stack: Stack, record: JobRecord, now: float) -> Alert:
         "Input": record.input_uri,
         "Outputs": record.output_uri if record.attempts else None,
         "Exit code": record.exit_code,
-        "Cost": f"about ${cost.spent_usd:.2f}" if cost and record.attempts else None,
+        "Estimated cost": dollars(cost.spent_usd) if cost and record.attempts else None,
     }
     commands = [f"status {record.id}", *([f"logs {record.id}"] if record.attempts else [])]
     if record.follows:
@@ -134,7 +134,7 @@ def group_ended(stack: Stack, summary: GroupSummary, records: Sequence[JobRecord
         stack,
         f"group {summary.name} ended: {counts}",
         f"The group {summary.name} has ended, with {counted(summary.total, 'job')}: {counts}. "
-        f"It cost about ${summary.spent_usd:,.2f}.",
+        f"Its estimated cost is {dollars(summary.spent_usd)}.",
         _listed(
             "Failures",
             [
@@ -168,8 +168,8 @@ def budget_nearly_gone(stack: Stack, month: str, budget: Budget, *, spent: bool)
         stack,
         f"{WARN_AT:.0%} of the monthly budget is {what}",
         f"At least {WARN_AT:.0%} of the budget for {month} is {what}, by estimate.",
-        f"Budget: ${budget.limit_usd:,.2f}\nSpent: ${budget.spent_usd:,.2f}\n"
-        f"Reserved by live jobs, which give back what they don't use: ${budget.reserved_usd:,.2f}",
+        f"Budget: {dollars(budget.limit_usd)}\nSpent: {dollars(budget.spent_usd)}\n"
+        f"Reserved by live jobs, which give back what they don't use: {dollars(budget.reserved_usd)}",
         "A job that does not fit in the rest is held (budget_exhausted). Running jobs are never stopped.",
         _next(stack, "cost"),
     )

@@ -39,6 +39,10 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.10g} {noun}{'' if number == 1 else 's'}"
 
 
+def dollars(usd: float) -> str:
+    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"
+
+
 def command(*words: object) -> str:
     """A line of a fix that can be pasted into a shell, whatever the names in it hold."""
     return "  " + shlex.join(str(word) for word in words)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gpubatch.domain.base.causes import Cause, Diagnosis, Finding
 from gpubatch.domain.base.errors import NotFound
 from gpubatch.domain.base.wording import listed
+from gpubatch.domain.diagnosis.evidence import batch_says, with_evidence
 from gpubatch.domain.diagnosis.failures.explain import explain_failure, faults_despite_success
 from gpubatch.domain.diagnosis.waiting import job_rules
 from gpubatch.domain.diagnosis.waiting.environment_facts import FixTarget
@@ -17,7 +18,6 @@ from gpubatch.domain.diagnosis.waiting.verdict import (
     judge,
     queue_faults,
     unread,
-    with_reason,
 )
 from gpubatch.services.diagnosis.inspection import Inspector, ParallelReads, ReadCache
 from gpubatch.services.diagnosis.survey import assess_queue
@@ -70,15 +70,15 @@ class _Search:
     """One diagnosis, which may lead from a job to its child, its dependency or the job ahead of it."""
 
     def __init__(self, inspector: Inspector, reads: ParallelReads, target: FixTarget, now: float) -> None:
-        self._inspector, self.reads, self._target, self._now = inspector, reads, target, now
+        self._inspector, self._reads, self._target, self._now = inspector, reads, target, now
         self._followed = 0
         self._room_coming: dict[str, int] = {}  # for each job whose queue was assessed
 
     def conclude(self, findings: list[Finding]) -> Diagnosis:
-        return conclude(findings, self.reads.not_checked, self.reads.failures)
+        return conclude(findings, self._reads.not_checked, self._reads.failures)
 
     def jobs(self, *ids: str) -> list[JobFacts] | None:
-        return self.reads.call("The job", lambda: self._inspector.jobs(ids))
+        return self._reads.call("The job", lambda: self._inspector.jobs(ids))
 
     def wait(self, job: JobFacts, waited: float | None = None, reason: str | None = None) -> Diagnosis | None:
         status = job.state.status
@@ -98,7 +98,8 @@ class _Search:
             if job.children and job.children.get("RUNNING"):
                 return None
         reason = reason or job.state.status_reason
-        found = self.conclude(with_reason(self._runnable(job, waited, reason), reason))
+        first, *others = self._runnable(job, waited, reason)
+        found = self.conclude([with_evidence(first, *batch_says(reason)), *others])
         return found.but(room_coming=self._room_coming.get(job.state.id, 0))
 
     def end(self, job: JobFacts) -> Diagnosis | None:
@@ -109,7 +110,7 @@ class _Search:
             return self._for_parent(job, part, self.end(part))
         group, stream = job.log_group, job.state.last.main.log_stream or job.state.current.main.log_stream
         tail = (
-            self.reads.start("The log", self._inspector.log_tail, group, stream)()
+            self._reads.start("The log", self._inspector.log_tail, group, stream)()
             if group and stream
             else None
         )
@@ -122,12 +123,12 @@ class _Search:
         if found.cause is Cause.DEPENDENCY_FAILED and (failed := self._dependency(job)):
             found = found.but(evidence=[*failed.evidence, *found.evidence])
         return found.but(
-            not_checked=self.reads.not_checked or found.not_checked, read_failures=self.reads.failures
+            not_checked=self._reads.not_checked or found.not_checked, read_failures=self._reads.failures
         )
 
     def _child(self, parent: JobFacts, *statuses: str) -> JobFacts | None:
         for status in statuses:
-            ids = self.reads.start("The array's children", self._inspector.child, parent.state.id, status)()
+            ids = self._reads.start("The array's children", self._inspector.child, parent.state.id, status)()
             if ids and (found := self.jobs(*ids)):
                 return found[0]
         return None
@@ -139,8 +140,8 @@ class _Search:
         found = self.jobs(job.main_node) if job.main_node else None
         return found[0] if found and found[0].state.ended else None
 
-    def _for_parent(self, whole: JobFacts, part: JobFacts, found: Diagnosis | None) -> Diagnosis | None:
-        counts = listed(f"{n} {status}" for status, n in (whole.children or {}).items() if n)
+    def _for_parent(self, parent: JobFacts, part: JobFacts, found: Diagnosis | None) -> Diagnosis | None:
+        counts = listed(f"{n} {status}" for status, n in (parent.children or {}).items() if n)
         about = f"This is about {part.state.id}." + (f" The array's children: {counts}." if counts else "")
         return found and found.but(evidence=[about, *found.evidence])
 
@@ -160,7 +161,7 @@ class _Search:
         return None
 
     def _starting(self, job: JobFacts, waited: float) -> Finding:
-        start = self.reads.start
+        start = self._reads.start
         task = start("The job's task", self._inspector.task, job.task)() if job.task else None
         host = (
             start("The job's host", self._inspector.container_instance, task.host)()
@@ -170,7 +171,7 @@ class _Search:
         return job_rules.starting(job, task, host, self._target, now=self._now, waited=waited)
 
     def _runnable(self, job: JobFacts, waited: float, reason: str | None) -> list[Finding]:
-        start, name = self.reads.start, job.state.queue
+        start, name = self._reads.start, job.state.queue
         asked_front = start("The front of the queue", self._inspector.front, name)
         queues = start("The queue", self._inspector.queues, (name,))()
         if not queues:
@@ -182,7 +183,7 @@ class _Search:
             queues[0],
             job.demand,
             self._inspector,
-            self.reads,
+            self._reads,
             target=self._target,
             now=self._now,
             waited=waited,
@@ -190,7 +191,7 @@ class _Search:
         )
         if not assessments:
             return faults or [unread("the queue's compute environments")]
-        self.reads.not_checked += [why for one in assessments for why in one.not_checked]
+        self._reads.not_checked += [why for one in assessments for why in one.not_checked]
         self._room_coming[job.state.id] = sum(one.facts.room_coming for one in assessments)
 
         ids = [place.job_id for place in front]
@@ -211,12 +212,12 @@ class _Search:
         first = self._consumable(job) or (self._blocker(job, ids[0], findings[0]) if ahead else None)
         if first:
             failures = [line for one in assessments for line in all_launch_evidence(one.facts)]
-            return [first.but(evidence=[*first.evidence, *failures]), *filter(job_rules.is_stuck, findings)]
+            return [with_evidence(first, *failures), *filter(job_rules.is_stuck, findings)]
         return findings
 
     def _consumable(self, job: JobFacts) -> Finding | None:
         for name, wanted in job.demand.consumables:
-            resource = self.reads.start("A consumable resource", self._inspector.consumable, name)()
+            resource = self._reads.start("A consumable resource", self._inspector.consumable, name)()
             if resource and (short := job_rules.on_consumable(resource, wanted, self._target)):
                 return short
         return None

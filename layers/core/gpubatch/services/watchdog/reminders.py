@@ -16,6 +16,7 @@ from gpubatch.domain.alerts.notes import (
     WebhooksPending,
 )
 from gpubatch.domain.base.hashing import digest
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.job.live import LiveJobSummary
 from gpubatch.domain.job.money import WARN_AT, Budget, month_of
 from gpubatch.services.backend import Backend
@@ -88,7 +89,7 @@ def _is_due(backend: Backend, note: Note) -> bool:
         case WebhookFailed(alerted=True):
             return now >= note.at + webhooks.ALERT_EVERY_SECONDS
         case UnreadableItem(alerted=True):
-            return now >= note.at + backend.stack.retention_days * 86400
+            return now >= note.at + backend.stack.retention_days * DAY
         case GroupEnding() | AlertDigest():
             return now >= note.at + GROUP_QUIET_SECONDS
         case RetiredDefinition():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpubatch.domain.base.causes import Cause, Finding
 from gpubatch.domain.base.model import Value
-from gpubatch.domain.base.units import format_duration
+from gpubatch.domain.base.units import DAY, format_duration
 from gpubatch.domain.base.wording import command, gpubatch, lines
 from gpubatch.domain.hardware.catalogue import GPU_MODELS
 
@@ -28,14 +28,19 @@ class FailureContext(Value):
     variables: frozenset[str] = frozenset()  # the names of its variables and secrets
     has_secrets: bool = True
     registry_login: bool = False
-    sidecar: bool = False  # It is about a sidecar, which has no `setup`.
+    sidecar: bool = False  # It is about a sidecar, which has no `setup`, `secrets` or `shared_memory`.
 
     @property
     def ours(self) -> bool:
         return bool(self.workload or self.job_id)
 
-    def next_step(self, verb: str) -> str | None:
-        return gpubatch(self.stack, verb, self.job_id) if self.job_id else None
+    @property
+    def where(self) -> str:
+        """Where its `memory` and `gpu` are set."""
+        return "for the sidecar" if self.sidecar else "in the workload"
+
+    def next_step(self, verb: str, *options: str) -> str | None:
+        return gpubatch(self.stack, verb, self.job_id, *options) if self.job_id else None
 
 
 class Fault(NamedTuple):
@@ -47,26 +52,29 @@ class Fault(NamedTuple):
     code: str = ""
 
 
-_TERMS = {  # for a job of gpubatch's, and for any other
-    "{env}": ("in `env`", "in its environment"),
-    "{secrets}": ("in `secrets`", "in its definition's secrets"),
-    "{install}": ("in `setup` or in the image", "in the image"),
-    "{login}": ("the workload's `registry_secret`", "repositoryCredentials"),
+_TERMS = {  # for a job of gpubatch's, for its sidecar, and for any other job
+    "{env}": ("in `env`", "in `env`", "in its environment"),
+    "{secrets}": ("in `secrets`", "in the workload's `secrets`", "in its definition's secrets"),
+    "{install}": ("in `setup` or in the image", "in the image", "in the image"),
+    "{login}": (
+        "the workload's `registry_secret`",
+        "the sidecar's `registry_secret`",
+        "repositoryCredentials",
+    ),
 }
 
 
 def advise(fault: Fault | Cause, evidence: list[str], context: FailureContext) -> Finding:
     if isinstance(fault, Cause):
-        summary, facts, fix = _ADVICE[fault](context)
-        return Finding(cause=fault, summary=summary, evidence=[*evidence, *filter(None, [facts])], fix=fix)
+        summary, setting, fix = _ADVICE[fault](context)
+        return Finding(cause=fault, summary=summary, evidence=[*evidence, *setting], fix=fix)
     fix = fault.fix if isinstance(fault.fix, str) else fault.fix(context)
-    for name, (ours, other) in _TERMS.items():
-        applies = context.ours and not (context.sidecar and name == "{install}")
-        fix = fix.replace(name, ours if applies else other)
-    if fault.cause is Cause.IMAGE_PULL and context.image:
-        evidence = [*evidence, f"The image is {context.image}."]
-    elif fault.cause in (Cause.GPU_NOT_USABLE, Cause.GPU_OUT_OF_MEMORY) and context.gpu and context.gpus:
-        evidence = [*evidence, f"Its GPU was {context.gpu}."]
+    for name, (ours, sidecar, other) in _TERMS.items():
+        fix = fix.replace(name, sidecar if context.sidecar else ours if context.ours else other)
+    if fault.cause is Cause.IMAGE_PULL:
+        evidence = [*evidence, *_image(context)]
+    elif fault.cause in (Cause.GPU_NOT_USABLE, Cause.GPU_OUT_OF_MEMORY):
+        evidence = [*evidence, *_gpu(context)]
     return Finding(cause=fault.cause, code=fault.code, summary=fault.summary, evidence=evidence, fix=fix)
 
 
@@ -78,7 +86,15 @@ def on_another_host(job: FailureContext) -> str:
     )
 
 
-Advice = tuple[str, str | None, str]  # summary, one more line of evidence, fix
+Advice = tuple[str, list[str], str]  # summary, evidence from the job's settings, fix
+
+
+def _image(job: FailureContext) -> list[str]:
+    return [f"The image is {job.image}."] if job.image else []
+
+
+def _gpu(job: FailureContext) -> list[str]:
+    return [f"Its GPU was {job.gpu}."] if job.gpu and job.gpus else []
 
 
 def _doubled_gib(mib: int | None, otherwise: int) -> int:
@@ -88,7 +104,7 @@ def _doubled_gib(mib: int | None, otherwise: int) -> int:
 def _out_of_memory(job: FailureContext) -> Advice:
     gib = _doubled_gib(job.memory_mib, 32)
     setting = (
-        f"set `memory: {gib}GB` in the workload"
+        f"set `memory: {gib}GB` {job.where}"
         if job.ours
         else f"raise MEMORY in the job's resourceRequirements, say to {gib * 1024}"
     )
@@ -96,7 +112,7 @@ def _out_of_memory(job: FailureContext) -> Advice:
         "The job ran out of memory."
         if job.gpus == 0
         else "The job ran out of host memory (RAM, not GPU memory).",
-        f"The job had {job.memory_mib} MiB." if job.memory_mib else None,
+        [f"The job had {job.memory_mib} MiB."] if job.memory_mib else [],
         f"Give it more: {setting}. Or use fewer data-loader workers; what they put in /dev/shm counts too.",
     )
 
@@ -106,30 +122,31 @@ def _gpu_out_of_memory(job: FailureContext) -> Advice:
         larger = "No model has more memory, so the other way is to split the work over more GPUs."
     elif job.ours:
         larger = lines(
-            "Or set `gpu` in the workload to a model with more memory. To compare them:",
+            f"Or set `gpu` {job.where} to a model with more memory. To compare them:",
             gpubatch(job.stack, "gpus"),
         )
     else:
         larger = "Or submit to a queue whose instances have GPUs with more memory."
     return (
         "The job ran out of GPU memory.",
-        f"It ran on {job.gpu}." if job.gpu else None,
+        _gpu(job),
         lines("Lower the batch size, or use mixed precision. More host memory will not help.", larger),
     )
 
 
 def _shared_memory(job: FailureContext) -> Advice:
     gib = max(2, _doubled_gib(job.shared_memory_mib, 8))
-    setting = (
-        f"Set `shared_memory: {gib}GB` in the workload"
-        if job.ours
-        else f"Set linuxParameters.sharedMemorySize to {gib * 1024} in the job definition"
-    )
-    if job.ours and job.memory_mib and gib * 1024 > job.memory_mib:  # It may not be more than `memory`.
+    if job.sidecar:
+        setting = f"A sidecar's /dev/shm is as large as its memory. Set `memory: {gib}GB` for it"
+    elif not job.ours:
+        setting = f"Set linuxParameters.sharedMemorySize to {gib * 1024} in the job definition"
+    elif job.memory_mib and gib * 1024 > job.memory_mib:  # It may not be more than `memory`.
         setting = f"Set `shared_memory: {gib}GB` and `memory: {math.ceil(job.memory_mib / 1024) + gib}GB`"
+    else:
+        setting = f"Set `shared_memory: {gib}GB` in the workload"
     return (
         "The job ran out of shared memory (/dev/shm).",
-        f"/dev/shm was {job.shared_memory_mib} MiB." if job.shared_memory_mib else None,
+        [f"/dev/shm was {job.shared_memory_mib} MiB."] if job.shared_memory_mib else [],
         f"{setting}, or use fewer data-loader workers. It is charged to the job's memory.",
     )
 
@@ -137,9 +154,9 @@ def _shared_memory(job: FailureContext) -> Advice:
 def _disk_full(job: FailureContext) -> Advice:
     return (
         "The host's disk filled up.",
-        None,
+        [],
         lines(
-            "Give the hosts a larger disk, for example:",
+            "Give the hosts a larger disk. One that has an NVMe gains only from a size above that. For example:",
             gpubatch(job.stack, "deploy", "--parameter", f"DiskGiB={max(500, 2 * job.disk_gib)}"),
         )
         if job.ours
@@ -151,7 +168,7 @@ def _disk_full(job: FailureContext) -> Advice:
 def _wrong_architecture(job: FailureContext) -> Advice:
     return (
         "The image was built for another processor than the host's.",
-        f"The image is {job.image}." if job.image else None,
+        _image(job),
         lines(
             "Most hosts are x86-64, and a build on Apple silicon is arm64 by default. Build for the host, and "
             "push again. (A script with no #! line gives the same error.)",
@@ -166,13 +183,16 @@ def _tag(image: str | None) -> str:
 
 def _driver_too_old(job: FailureContext) -> Advice:
     newer = (
-        "Or give the hosts AWS's current AMI with `gpubatch deploy`, or a newer ImageId if the stack sets one."
+        lines(
+            "Or give the hosts AWS's current AMI (or a newer ImageId, if the stack sets one):",
+            gpubatch(job.stack, "deploy"),
+        )
         if job.ours
         else "Or move the compute environment to the latest ECS_AL2023_NVIDIA image: AMIs never update themselves."
     )
     return (
         "The host's NVIDIA driver is too old for the CUDA version in the image.",
-        f"The image is {job.image}." if job.image else None,
+        _image(job),
         f"Use an image or a framework build for an older CUDA version. {newer}",
     )
 
@@ -180,19 +200,21 @@ def _driver_too_old(job: FailureContext) -> Advice:
 def _gpu_not_usable(job: FailureContext) -> Advice:
     return (
         "The framework in the image could not use the GPU.",
-        f"The image is {job.image}." if job.image else None,
+        _image(job),
         "Install a CUDA build that supports this GPU: a torch version that ends in +cpu has none, JAX needs "
         "`jax[cuda12]` and TensorFlow `tensorflow[and-cuda]`.",
     )
 
 
 def _timeout(job: FailureContext) -> Advice:
-    longer = 2 * (job.timeout_seconds or 86400)
+    longer = 2 * (job.timeout_seconds or DAY)
     return (
         "The job ran past its time limit and was stopped.",
-        f"The limit was {format_duration(job.timeout_seconds)}." if job.timeout_seconds else None,
-        f"Set `timeout: {format_duration(longer)}` in the workload, or give this job alone more time "
-        f"with `gpubatch retry --timeout {format_duration(longer)}`."
+        [f"The limit was {format_duration(job.timeout_seconds)}."] if job.timeout_seconds else [],
+        lines(
+            f"Set `timeout: {format_duration(longer)}` in the workload, or give this job alone more time:",
+            job.next_step("retry", "--timeout", format_duration(longer)),
+        )
         if job.ours
         else f"Submit it with a longer limit, such as --timeout attemptDurationSeconds={longer}.",
     )
@@ -213,14 +235,14 @@ def _host_lost(job: FailureContext) -> Advice:
         else 'Run it again, with the retry rule {"onStatusReason": "Host EC2*", "action": "RETRY"}.'
     )
     if job.market == "on-demand":
-        return summary, None, lines("CloudTrail's TerminateInstances event says who ended it.", again)
-    return summary, None, lines("The job is not at fault, and a higher bid would not help.", again)
+        return summary, [], lines("CloudTrail's TerminateInstances event says who ended it.", again)
+    return summary, [], lines("The job is not at fault, and a higher bid would not help.", again)
 
 
 def _dependency_failed(job: FailureContext) -> Advice:
     return (
         "A job that this one depends on failed, so it never ran.",
-        None,
+        [],
         "Fix the job that failed, then submit both again.",
     )
 
@@ -228,7 +250,7 @@ def _dependency_failed(job: FailureContext) -> Advice:
 def _runner_not_started(job: FailureContext) -> Advice:
     return (
         "The container ended without starting gpubatch's runner, so the command may never have run.",
-        f"The image is {job.image}." if job.image else None,
+        _image(job),
         lines(
             "The image needs python3 (3.7 or later) on its PATH, and any ENTRYPOINT must run its "
             "arguments. Otherwise set `runner: false` in the workload. The log may say which it was:",

@@ -4,6 +4,7 @@ import re
 
 from gpubatch.domain.base.causes import HOST_FAULT, SETUP_FAILED, SIDECAR_FAILED, Cause, Diagnosis, Finding
 from gpubatch.domain.base.wording import lines, listed, quoted
+from gpubatch.domain.diagnosis.evidence import batch_says, with_evidence
 from gpubatch.domain.diagnosis.failures.advice import FailureContext, advise
 from gpubatch.domain.diagnosis.failures.left_out import explain_left_out
 from gpubatch.domain.diagnosis.failures.log_ending import read_ending
@@ -14,6 +15,7 @@ from gpubatch.domain.job.batch_job import FAILED_PULLS, NOT_STARTED, BatchContai
 from gpubatch.domain.job.report import Report
 
 _RUNNER_CAUSES = (Cause.GPU_NOT_USABLE, Cause.DRIVER_TOO_OLD, Cause.DISK_FULL, Cause.EXIT_CODE)
+_LONGEST_IN_SUMMARY = 200
 _EXIT_CODES = {
     126: "126 means that the command could not be executed.",
     127: "127 means that a command, or a library that it needs, was not found.",
@@ -36,16 +38,16 @@ def explain_failure(
 ) -> Diagnosis | None:
     """A diagnosis for a FAILED job, and for a SUCCEEDED one whose success is false. Otherwise None."""
     status_reason = job.status_reason or job.last.status_reason
-    told = any(one.reason or one.exit_code is not None for one in job.current.containers)
-    containers = (job.current if told else job.last).containers or [BatchContainer()]
+    current_has_ended = any(one.reason or one.exit_code is not None for one in job.current.containers)
+    containers = (job.current if current_has_ended else job.last).containers or [BatchContainer()]
     # The report of an attempt that lost its host says nothing about the next.
     latest = report if report and report.attempt >= len(job.attempts) else None
-    silent = expects_report and report is None
+    no_report = expects_report and report is None
 
     if job.status == "SUCCEEDED":
         findings = _hidden_by_success(status_reason, containers[0], context)
-        if silent and not findings:
-            findings = [_by_exit_code(0, silent, context)]
+        if no_report and not findings:
+            findings = [_by_exit_code(0, no_report, context)]
         if not (findings or (latest and latest.exit_code)):
             return None
     else:
@@ -55,21 +57,18 @@ def explain_failure(
         if latest.failure.code == SIDECAR_FAILED:  # The runner says which, and that it ended the job.
             findings = [one for one in findings if one.code != SIDECAR_FAILED]
         findings.append(_from_runner(latest.failure))
-    findings = _with_log(findings, log_tail, latest, exit_code, silent, context)
+    findings = _with_log(findings, log_tail, latest, exit_code, no_report, context)
 
     first, *others = _merged_by_code(findings)
     ending = [line for _, line in _reasons(status_reason, containers, harmless_too=True)]
-    if exit_code is not None:
+    summary_has_exit_code = first.code == Cause.EXIT_CODE and not (latest and latest.failure)
+    if exit_code is not None and not summary_has_exit_code:
         ending.append(f"The exit code was {exit_code}.")
-    elif latest and latest.exit_code == 0:
+    elif exit_code is None and latest and latest.exit_code == 0:
         ending.append("The runner had reported that the command succeeded, so its outputs are saved.")
     read_log = log_tail is not None or exit_code is None or first.cause is not Cause.EXIT_CODE
     return Diagnosis(
-        cause=first.cause,
-        code=first.code,
-        summary=first.summary,
-        evidence=list(dict.fromkeys([*first.evidence, *ending, *_lost_hosts(job)])),
-        fix=first.fix,
+        **dict(with_evidence(first, *ending, *_lost_hosts(job))),
         others=others,
         not_checked=[] if read_log else ["The job's log was not read."],
     )
@@ -80,7 +79,7 @@ def _with_log(
     log_tail: list[str] | None,
     report: Report | None,
     exit_code: int | None,
-    silent: bool,
+    no_report: bool,
     context: FailureContext,
 ) -> list[Finding]:
     """Adds what the log shows to what ECS and the runner know. Gives at least one finding."""
@@ -88,7 +87,7 @@ def _with_log(
     ending = read_ending(log_tail or masked_tail)
     found = explain_log(ending, context)
     plain = all(one.cause is Cause.EXIT_CODE for one in [*known, *filter(None, [found])])
-    if report and plain and (not_shipped := explain_left_out(log_tail, report.left_out)):
+    if report and plain and (not_shipped := explain_left_out(log_tail or masked_tail, report.left_out)):
         return [not_shipped, *known]
     if any(one.code != SETUP_FAILED for one in known):
         # A command that lost its sidecar has only symptoms to show.
@@ -97,15 +96,17 @@ def _with_log(
     # A program of the job's own has failed, so its last log lines are evidence.
     quotable = read_ending(masked_tail) if masked_tail else ending
     secret = context.has_secrets and not masked_tail
-    said = quotes(quotable._replace(last_words=None) if found else quotable, may_hold_secrets=secret)
     if found:
+        said = quotes(quotable._replace(last_words=None), may_hold_secrets=secret)
         in_setup = [line for one in known for line in (one.summary, *one.evidence)]
-        return [found.but(evidence=[*found.evidence, *said, *in_setup])]
-    first = known[0] if known else _by_exit_code(exit_code, silent, context)
+        return [with_evidence(found, *said, *in_setup)]
+    first = known[0] if known else _by_exit_code(exit_code, no_report, context)
     error = last_error(quotable, may_hold_secrets=secret)
     if error and first.code == Cause.EXIT_CODE:  # Listings and a group's alert show only the summary.
-        first = first.but(summary=f"{first.summary.removesuffix('.')}: {quoted(error, 200)}")
-    return [first.but(evidence=[*said, *first.evidence])]
+        first = first.but(summary=f"{first.summary.removesuffix('.')}: {quoted(error, _LONGEST_IN_SUMMARY)}")
+        if len(error) <= _LONGEST_IN_SUMMARY and not secret:  # The evidence would only repeat it.
+            quotable = quotable._replace(exception=None)
+    return [first.but(evidence=[*quotes(quotable, may_hold_secrets=secret), *first.evidence])]
 
 
 def faults_despite_success(log_tail: list[str] | None, context: FailureContext) -> list[Finding]:
@@ -138,24 +139,22 @@ def _reasons(
     status_reason: str | None, containers: list[BatchContainer], *, harmless_too: bool = False
 ) -> list[tuple[str, str]]:
     """Each reason, and the line of evidence that quotes it."""
-    said = [(quoted(status_reason), _batch_says(status_reason))] if status_reason else []
+    said = [(quoted(status_reason or ""), line) for line in batch_says(status_reason)]
     for container in containers:
         # After a failed pull, ECS runs a cached image if the host has one, and still reports the pull's error.
         ran = container.exit_code is not None and status_reason != NOT_STARTED
         if container.reason and (harmless_too or not (ran and container.reason.startswith(FAILED_PULLS))):
             whose = f"container {quoted(container.name)}" if len(containers) > 1 else "the container"
-            said.append((quoted(container.reason, 2000), f"ECS says of {whose}: {_ends(container.reason)}"))
+            said.append(
+                (quoted(container.reason, 2000), f"ECS says of {whose}: {_start_and_end(container.reason)}")
+            )
     return said
 
 
-def _ends(reason: str) -> str:
+def _start_and_end(reason: str) -> str:
     """Docker and runc wrap an error in their own, so the end of a long reason says the most."""
     text = quoted(reason, 4000)
     return text if len(text) <= 600 else f"{text[:200]}…{text[-399:]}"
-
-
-def _batch_says(status_reason: str) -> str:
-    return f"Batch says: {quoted(status_reason)}"
 
 
 def _hidden_by_success(
@@ -163,7 +162,7 @@ def _hidden_by_success(
 ) -> list[Finding]:
     found = (explain_reason(reason, line, context) for reason, line in _reasons(status_reason, [main]))
     return [
-        one.but(evidence=[*one.evidence, "Batch calls the job SUCCEEDED only because its exit code was 0."])
+        with_evidence(one, "Batch calls the job SUCCEEDED only because its exit code was 0.")
         for one in found
         if one and one.cause in (Cause.TIMEOUT, Cause.OUT_OF_MEMORY)
     ]
@@ -205,7 +204,7 @@ def _exit_code(containers: list[BatchContainer]) -> int | None:
     return next((one.exit_code for one in containers if one.exit_code), containers[0].exit_code)
 
 
-def _by_exit_code(exit_code: int | None, silent: bool, context: FailureContext) -> Finding:
+def _by_exit_code(exit_code: int | None, no_report: bool, context: FailureContext) -> Finding:
     if exit_code is None:
         return Finding(
             cause=Cause.UNKNOWN,
@@ -214,7 +213,7 @@ def _by_exit_code(exit_code: int | None, silent: bool, context: FailureContext) 
             fix="Start from the reason that is quoted. If somebody stopped the job, CloudTrail's CancelJob "
             "or TerminateJob event says who.",
         )
-    if silent and exit_code <= 128:  # a signal can kill the runner before it reports
+    if no_report and exit_code <= 128:  # a signal can kill the runner before it reports
         return advise(Cause.RUNNER_NOT_STARTED, ["The runner left no report."], context)
     return Finding(
         cause=Cause.EXIT_CODE,
@@ -234,6 +233,5 @@ def _lost_hosts(job: BatchJob) -> list[str]:
 def _merged_by_code(findings: list[Finding]) -> list[Finding]:
     merged: dict[str, Finding] = {}
     for finding in findings:
-        first = merged.setdefault(finding.code, finding)
-        merged[finding.code] = first.but(evidence=list(dict.fromkeys([*first.evidence, *finding.evidence])))
+        merged[finding.code] = with_evidence(merged.get(finding.code, finding), *finding.evidence)
     return list(merged.values())

@@ -3,7 +3,7 @@
 from gpubatch.domain.base.causes import GPU_FAULT, HOST_FAULT, Cause
 from gpubatch.domain.base.wording import lines
 from gpubatch.domain.diagnosis.failures.advice import FailureContext, Fault, on_another_host
-from gpubatch.domain.diagnosis.failures.rules import LogRule
+from gpubatch.domain.diagnosis.failures.rules import LogRule, missing_dependency, version_conflict
 from gpubatch.domain.hardware.catalogue import GPU_MODELS
 
 _SIZE = r"\d{1,15}(?:\.\d{1,3})? ?(?:[KMGT]i?B|bytes|B)"
@@ -67,6 +67,8 @@ def _debug_nccl(job: FailureContext) -> str:
     return "Run it again with NCCL_DEBUG=WARN {env}, and NCCL will log the reason."
 
 
+TOO_OLD = Fault(Cause.GPU_NOT_USABLE, "The GPU is too old for what the code uses.", _newer_gpu, "gpu_too_old")
+
 CAUSES = (
     LogRule(
         Fault(Cause.GPU_NOT_USABLE, "The host's GPU has a hardware fault.", on_another_host, GPU_FAULT),
@@ -98,7 +100,7 @@ CAUSES = (
         gpu=False,
     ),
     LogRule(
-        Fault(Cause.GPU_NOT_USABLE, "The GPU is too old for what the code uses.", _newer_gpu, "gpu_too_old"),
+        TOO_OLD,
         (
             r"only supported on GPUs with compute capability of at least \d{1,2}\.\d",
             r"FlashAttention only supports Ampere GPUs or newer",
@@ -204,42 +206,34 @@ CAUSES = (
         gpu=True,
     ),
     LogRule(
-        Fault(
-            Cause.EXIT_CODE,
+        version_conflict(
             "The cuDNN that was loaded is not the version that the framework was built for.",
             "Take the other cuDNN off LD_LIBRARY_PATH, or use an image with the version that the log names.",
-            "version_conflict",
         ),
         (r"cuDNN version (?:incompatibility|mismatch)", r"Loaded runtime CuDNN library"),
         leads_to=r"DNN",
     ),
     LogRule(
-        Fault(
-            Cause.EXIT_CODE,
+        missing_dependency(
             "The driver's video libraries are not in the container. They come from the host, not the image.",
             "NVIDIA_DRIVER_CAPABILITIES {env} must include video, as in compute,utility,video.",
-            "missing_dependency",
         ),
         (r"Cannot load libnv(?:idia-encode|cuvid)\.so",),
         gpu=True,
     ),
     LogRule(
-        Fault(
-            Cause.EXIT_CODE,
+        missing_dependency(
             "The program could not open a display, or a context to render in. A job has no screen.",
             "Run it under xvfb-run, which renders on the CPU. To render on the GPU it must use EGL, the "
             "image needs libegl1, and NVIDIA_DRIVER_CAPABILITIES {env} must include graphics.",
-            "missing_dependency",
         ),
         (r"Unable to open a display", r"eglInitialize(?:\(\))? failed"),
     ),
     LogRule(
-        Fault(
-            Cause.EXIT_CODE,
+        missing_dependency(
             "One of CUDA's libraries is not in the image, or not in the version that a package needs.",
             "The host brings only the driver. Use an nvidia/cuda `cudnn-runtime` image of that version, or "
             "pip install NVIDIA's wheel, such as nvidia-cudnn-cu12, and put its lib folder on LD_LIBRARY_PATH.",
-            "missing_dependency",
         ),
         (
             r"lib(?:cu(?:dnn|blas|dart|fft|rand|solver|sparse|pti)|nccl|nvrtc|nvinfer)\w{0,20}\.so[.\d]{0,12}"

@@ -3,6 +3,7 @@
 A log may hold secrets, so the evidence quotes only the list of what was left out, and never the log.
 """
 
+import json
 import posixpath
 import re
 import shlex
@@ -26,7 +27,7 @@ _BEFORE, _AFTER = r"(?<![\w./-])", r"(?![\w/-]|\.\w)"
 
 
 def explain_left_out(log_tail: list[str] | None, left_out: list[str]) -> Finding | None:
-    """A folder's path ends in a slash."""
+    """In `left_out`, a folder's path ends in a slash."""
     recent = [line[:_LINE_LENGTH] for event in log_tail or [] for line in event.splitlines()][-_LINES_READ:]
     text = "\n".join(name for line in recent if _MISSING.search(line) for name in _spellings(line))
     paths = [path for path in left_out[:MAX_LEFT_OUT] if path.strip("/")] if text else []
@@ -42,7 +43,7 @@ def explain_left_out(log_tail: list[str] | None, left_out: list[str]) -> Finding
     else:
         wanted = quoted(worth_including(missed[0], paths), 255)
         fix = (
-            f"Ship it: add `include: [{wanted}]` to the workload, or --include {shlex.quote(wanted)} to "
+            f"Ship it: add {include_setting(wanted)} to the workload, or --include {shlex.quote(wanted)} to "
             "`gpubatch run`. Large data is better passed as the job's input."
         )
     return Finding(
@@ -61,6 +62,11 @@ def worth_including(path: str, left_out: list[str]) -> str:
     folder = posixpath.dirname(path)
     beside = [one for one in left_out if posixpath.dirname(one) == folder]
     return f"{folder}/" if folder and len(beside) > 1 else path
+
+
+def include_setting(path: str) -> str:
+    """The path is quoted, since a comma or a bracket in it would mean something else in YAML."""
+    return f"`include: [{json.dumps(path, ensure_ascii=False)}]`"
 
 
 def _spellings(line: str) -> Iterator[str]:

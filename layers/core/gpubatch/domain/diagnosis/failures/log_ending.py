@@ -20,7 +20,7 @@ _EXCEPTION = re.compile(r"\s{0,40}(?P<name>[A-Za-z_][\w.<>]{0,200})(?::(?: |$)|$
 _ERROR_CLASS = re.compile(r"(?:^|\.)(?:[A-Z_]\w{0,80})?(?:Error|Exception|Interrupt)$")
 _LINK = re.compile(r"During handling of the above exception|The above exception was the direct cause")
 # These say only that another process failed. The exception to show is that process's own.
-_SECOND_HAND = re.compile(
+_RELAYED = re.compile(
     r"ChildFailedError|Process(?:Raised|Exited)Exception|SignalException|CalledProcessError|KeyboardInterrupt"
     r"|Engine(?:DeadError| core initialization failed| process failed to start)|WorkerProc initialization failed"
     r"|DataLoader worker .{0,80} exited unexpectedly|gloo.{0,200}Connection (?:closed|reset) by peer"
@@ -33,7 +33,7 @@ _BOILERPLATE = re.compile(
     r"|^CUDA kernel errors might|^For debugging consider|^Compile with `TORCH_USE_CUDA_DSA`"
 )
 _WARNING = re.compile(r"Warning\b|\bwarning\b|(?<!NCCL )\bWARN|^\[?W\d{3,4} |: [WI] |\bINFO\b")
-_COMPLAINT = re.compile(r"error|fatal|fail|what\(\)|not found|denied|cannot|unable", re.IGNORECASE)
+_ERROR_WORDS = re.compile(r"error|fatal|fail|what\(\)|not found|denied|cannot|unable", re.IGNORECASE)
 
 
 class _Kind(Enum):
@@ -57,7 +57,7 @@ class LogEnding(NamedTuple):
     survived: list[str]  # earlier lines, and warnings
     exception: str | None = None  # the last line of the traceback
     first_exception: str | None = None  # what began it, if exceptions were chained
-    last_words: str | None = None  # for a log that does not end in an exception of the job's own
+    last_words: str | None = None  # the last error or line, if no exception of the job's own ends the log
 
     @property
     def exception_class(self) -> str | None:
@@ -68,7 +68,7 @@ class LogEnding(NamedTuple):
 def read_ending(log_tail: list[str] | None) -> LogEnding:
     lines = _classified(log_tail or [])
     raised = [at for at, line in enumerate(lines) if line.kind is _Kind.EXCEPTION]
-    own = [at for at in raised if not _SECOND_HAND.search(lines[at].text)]
+    own = [at for at in raised if not _RELAYED.search(lines[at].text)]
     # A launcher's summary follows its exception, and is no sign that the job went on.
     relayed = next((at for at in raised if not own or at > own[-1]), None)
     if relayed is not None and len(_output(lines, raised[-1], len(lines))) > _LONGEST_MESSAGE:
@@ -83,11 +83,11 @@ def read_ending(log_tail: list[str] | None) -> LogEnding:
         )
     last = _output(lines, 0, end)[-_LAST_LINES:]
     said = [lines[at].text.strip() for at in last]
-    complaints = [text for text in said if _COMPLAINT.search(text) and not _WARNING.search(text)]
+    errors = [text for text in said if _ERROR_WORDS.search(text) and not _WARNING.search(text)]
     return LogEnding(
         *_split(lines, last[0] if last else 0),
         exception=None if relayed is None else _message(lines, relayed),
-        last_words=next(reversed(complaints or said), None),
+        last_words=next(reversed(errors or said), None),
     )
 
 

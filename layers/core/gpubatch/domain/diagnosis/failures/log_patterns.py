@@ -12,6 +12,14 @@ from gpubatch.domain.diagnosis.failures.rules import LogRule
 # The first rule that matches wins, so a cause comes before its symptoms: an old driver also makes a framework say
 # that it has no GPU, and a full /dev/shm also says "No space left on device".
 LOG_RULES = (*gpu_rules.CAUSES, *software_rules.RULES, *gpu_rules.SYMPTOMS)
+# Code that finds its GPU too old for a feature does without the feature, and still uses the GPU.
+_MAY_RUN_ON_CPU = [
+    rule
+    for rule in LOG_RULES
+    if rule.gpu
+    and rule.cause in (Cause.DRIVER_TOO_OLD, Cause.GPU_NOT_USABLE)
+    and rule.fault is not gpu_rules.TOO_OLD
+]
 # A line with one of these words reports a fault from which the program recovered.
 _RECOVERED = re.compile(
     r"\b(?:retrying|reducing (?:the )?batch|skipping|recover(?:ing|ed)|not a failure|trying (?:a )?smaller"
@@ -41,12 +49,10 @@ def explain_log(ending: LogEnding, context: FailureContext) -> Finding | None:
 
 def explain_run_on_cpu(ending: LogEnding, context: FailureContext) -> Finding | None:
     """A framework that can't use the GPU may only warn, so here every line counts."""
-    for rule in LOG_RULES:
-        if rule.cause in (Cause.DRIVER_TOO_OLD, Cause.GPU_NOT_USABLE) and rule.gpu and context.gpus != 0:
-            phrase = _last_match(rule.phrases, [*ending.survived, *ending.fatal])
-            if phrase:
-                evidence = [_says(phrase), "The job succeeded, but it may have run on the CPU."]
-                return advise(rule.fault, evidence, context)
+    for rule in _MAY_RUN_ON_CPU if context.gpus != 0 else ():
+        if phrase := _last_match(rule.phrases, [*ending.survived, *ending.fatal]):
+            evidence = [_says(phrase), "The job succeeded, but it may have run on the CPU."]
+            return advise(rule.fault, evidence, context)
     return None
 
 

@@ -47,7 +47,7 @@ def quotes(ending: LogEnding, *, may_hold_secrets: bool) -> list[str]:
         )
     parts = {
         "The last exception": ending.exception,
-        "It began with": ending.first_exception,
+        "The first exception": ending.first_exception,
         "Near its end, the log says": ending.last_words,
     }
     return [f"{label}: {masked(text)}" for label, text in parts.items() if text]

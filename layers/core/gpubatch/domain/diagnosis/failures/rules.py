@@ -33,3 +33,11 @@ class ReasonRule(NamedTuple):
     fault: Fault | Cause
     phrases: tuple[str, ...]
     during: str | None = None  # The reason must match this too: it names the step that failed.
+
+
+def missing_dependency(summary: str, fix: str) -> Fault:
+    return Fault(Cause.EXIT_CODE, summary, fix, "missing_dependency")
+
+
+def version_conflict(summary: str, fix: str) -> Fault:
+    return Fault(Cause.EXIT_CODE, summary, fix, "version_conflict")

@@ -5,6 +5,7 @@ from gpubatch.domain.base.wording import lines
 from gpubatch.domain.diagnosis.failures.advice import FailureContext
 from gpubatch.domain.diagnosis.failures.explain import explain_failure
 from gpubatch.domain.job.batch_job import BatchAttempt, BatchContainer, BatchJob
+from gpubatch.domain.workload.registries import registry_of
 from gpubatch.domain.workload.spec import SidecarSpec
 
 
@@ -20,7 +21,10 @@ def explain_sidecar(
     alone = job.but(
         status="FAILED", status_reason=None, attempts=[], current=BatchAttempt(containers=[container])
     )
+    # The workload's login is used only for a sidecar in the same registry.
+    shares_login = context.registry_login and registry_of(sidecar.image) == registry_of(context.image or "")
     own = context.but(
+        registry_login=shares_login or bool(sidecar.registry_secret),
         sidecar=True,
         image=sidecar.image,
         gpus=sidecar.gpu.count,
@@ -32,11 +36,13 @@ def explain_sidecar(
     if why is None or (why.code == Cause.UNKNOWN and not container.reason):
         return ended
     known = why.code not in (Cause.EXIT_CODE, Cause.UNKNOWN)
+    summary = f"In the sidecar: {why.summary}" + (f" ({why.code})" if known else "")
     return ended.but(
         cause=why.cause if known else ended.cause,
-        evidence=[*([f"In the sidecar: {why.summary} ({why.code})"] if known else []), *why.evidence],
+        evidence=why.evidence if why.code == Cause.UNKNOWN else [summary, *why.evidence],
         fix=lines(
-            f"Any setting named here is that of {sidecar.name}, under `sidecars`." if known else None, why.fix
+            f"The settings of {sidecar.name} are under `sidecars` in the workload." if known else None,
+            why.fix,
         ),
         not_checked=why.not_checked,
     )

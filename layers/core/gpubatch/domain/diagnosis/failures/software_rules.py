@@ -3,15 +3,7 @@
 from gpubatch.domain.base.causes import RATE_LIMITED, Cause
 from gpubatch.domain.base.wording import lines
 from gpubatch.domain.diagnosis.failures.advice import FailureContext, Fault
-from gpubatch.domain.diagnosis.failures.rules import LogRule
-
-
-def _missing(summary: str, fix: str) -> Fault:
-    return Fault(Cause.EXIT_CODE, summary, fix, "missing_dependency")
-
-
-def _conflict(summary: str, fix: str) -> Fault:
-    return Fault(Cause.EXIT_CODE, summary, fix, "version_conflict")
+from gpubatch.domain.diagnosis.failures.rules import LogRule, missing_dependency, version_conflict
 
 
 def _hub_token(job: FailureContext) -> str:
@@ -186,14 +178,14 @@ RULES = (
     ),
     # Packages.
     LogRule(
-        _missing(
+        missing_dependency(
             "The code compiles a kernel as it runs, and the image has no C compiler.",
             "Install one {install}: apt-get update && apt-get install -y build-essential. Or use a `devel` image.",
         ),
         (r"Failed to find C compiler",),
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "The code compiles an extension, and the image lacks Python's headers.",
             "Install them {install}: apt-get update && apt-get install -y python3-dev.",
         ),
@@ -201,14 +193,14 @@ RULES = (
         leads_to=r"CalledProcessError|gcc|Failed building wheel",
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "A package compiles CUDA code, and can't find the compiler, nvcc.",
             "Use a `devel` image in place of a `runtime` one, with CUDA_HOME set. Or install a prebuilt wheel.",
         ),
         (r"CUDA_HOME (?:does not exist|environment variable is not set)", r"/nvcc(?:'$|: not found)"),
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "The image lacks libGL, which OpenCV's usual build needs.",
             "Use opencv-python-headless, or install it {install}: "
             "apt-get update && apt-get install -y libgl1 libglib2.0-0.",
@@ -216,25 +208,27 @@ RULES = (
         (r"libGL\.so\.1: cannot open shared object file",),
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "The image lacks a shared library.",
             "Install the package that holds it {install}, or add its folder to LD_LIBRARY_PATH.",
         ),
         (r"(?:\blib[\w+-]{1,40}\.so[.\d]{0,12}: )?cannot open shared object file",),
     ),
     LogRule(
-        _missing("The image lacks a shared library.", "Install the package that holds it {install}."),
+        missing_dependency(
+            "The image lacks a shared library.", "Install the package that holds it {install}."
+        ),
         (r"Error loading shared library lib[\w+-]{1,40}\.so",),
         leads_to=r"Error relocating",  # musl goes on to list each symbol.
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "The image lacks ffmpeg.", "Install it {install}: apt-get update && apt-get install -y ffmpeg."
         ),
         (r"No such file or directory: 'ff(?:mpeg|probe)'",),
     ),
     LogRule(
-        _conflict(
+        version_conflict(
             "A package was built for NumPy 1, and the image has NumPy 2.",
             "Upgrade that package, or install 'numpy<2' {install}.",
         ),
@@ -242,14 +236,14 @@ RULES = (
         leads_to=r"numpy|_ARRAY_API",
     ),
     LogRule(
-        _conflict(
+        version_conflict(
             "A program or package was built for a newer C or C++ library than the image has.",
             "Use an image of a newer distribution, or a build of that package for an older one.",
         ),
         (r"version `GLIBC(?:XX)?_[\d.]{1,12}' not found",),
     ),
     LogRule(
-        _conflict(
+        version_conflict(
             "A compiled package was built for another version of a library than the image has.",
             "Install builds that match, in one command: torchvision and flash-attn, for example, each need "
             "one version of torch and CUDA. Check that nothing replaces the image's torch.",
@@ -257,7 +251,7 @@ RULES = (
         (r"undefined symbol", r"operator torchvision::nms does not exist"),
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "pip found no release of a package for the image's Python and platform.",
             "Check the package's name and version, and the image's version of Python. A version such as "
             "2.5.1+cu124 needs its own --index-url.",
@@ -265,7 +259,7 @@ RULES = (
         (r"No matching distribution found",),
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "A package's build imports a module that it does not declare. pip builds apart from what is installed.",
             "Install that module first, and then the package with --no-build-isolation. Or use a prebuilt wheel.",
         ),
@@ -274,7 +268,7 @@ RULES = (
         only_then=True,
     ),
     LogRule(
-        _missing(
+        missing_dependency(
             "The code imports a module that Python can't find.",
             "Install its package {install}. If the module is your own, check the working directory and PYTHONPATH.",
         ),

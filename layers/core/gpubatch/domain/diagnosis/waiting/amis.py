@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.diagnosis.waiting.facts import Environment, Image
 
-_DAY = 86400
 _OLD_DAYS = 90
 
 
@@ -20,12 +20,12 @@ def why_outdated(
         return f"AWS has a newer AMI for {counted(len(behind), 'pool')}."
     if any(not one.image_statuses for one in unpinned):
         with suppress(ValueError):  # Plain sam leaves the date empty.
-            days = (now - datetime.fromisoformat(ami_date).replace(tzinfo=UTC).timestamp()) // _DAY
+            days = (now - datetime.fromisoformat(ami_date).replace(tzinfo=UTC).timestamp()) // DAY
             if days > old_days:
                 return f"The pools last took AWS's current AMI {counted(days, 'day')} ago."
     return None
 
 
 def why_pin_is_old(pinned: Image, now: float) -> str | None:
-    days = (now - (pinned.created_at or now)) // _DAY
+    days = (now - (pinned.created_at or now)) // DAY
     return f"ImageId pins {pinned.id}, which is {counted(days, 'day')} old." if days > _OLD_DAYS else None

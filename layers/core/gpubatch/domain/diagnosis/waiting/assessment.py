@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gpubatch.domain.base.causes import Cause, Finding
 from gpubatch.domain.base.wording import ago, counted, lines, listed
+from gpubatch.domain.diagnosis.evidence import with_evidence
 from gpubatch.domain.diagnosis.waiting import (
     environment_rules,
     host_rules,
@@ -78,7 +79,7 @@ def assess(facts: EnvironmentFacts) -> Assessment:
     joining = join.faults
     if facts.hosts_fail_to_join and on_ec2:
         joining = join.faults or join.suspicions or [_never_join(facts)]
-    joining = [one.but(evidence=[*one.evidence, *_unjoined(facts)]) for one in (*joining, *take.faults)]
+    joining = [with_evidence(one, *_unjoined(facts)) for one in (*joining, *take.faults)]
     # Batch marks an environment INVALID when its hosts don't join. That is a symptom, so put its cause first.
     root_first = facts.invalidated_for_not_joining and bool(join.faults or join.suspicions)
     faults = [*joining, *choice.faults] if root_first else [*choice.faults, *launch.faults, *joining]
@@ -111,6 +112,7 @@ def _unjoined(facts: EnvironmentFacts) -> list[str]:
 
 
 def _never_join(facts: EnvironmentFacts) -> Finding:
+    host = next(iter([*sorted(one.id for one in facts.overdue), *facts.vanished]), "INSTANCE_ID")
     return Finding(
         cause=Cause.UNKNOWN,
         summary=f"Hosts of {facts.name} start but don't join ECS, and no setting that was read explains it.",
@@ -118,7 +120,7 @@ def _never_join(facts: EnvironmentFacts) -> Finding:
             "Look for what this can't see: a firewall, an organisation's policy, or user data that hangs. "
             "A host's console, and its /var/log/ecs/ecs-agent.log, will say:",
             facts.target.aws(
-                "ec2", "get-console-output", "--latest", "--output", "text", "--instance-id", "HOST"
+                "ec2", "get-console-output", "--latest", "--output", "text", "--instance-id", host
             ),
         ),
     )

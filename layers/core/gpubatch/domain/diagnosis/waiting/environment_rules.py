@@ -4,7 +4,8 @@ import math
 import re
 
 from gpubatch.domain.base.causes import Cause, Finding
-from gpubatch.domain.base.wording import counted, lines, listed, quoted
+from gpubatch.domain.base.wording import counted, lines, listed
+from gpubatch.domain.diagnosis.evidence import batch_says
 from gpubatch.domain.diagnosis.waiting.environment_facts import (
     EnvironmentFacts,
     NotChecked,
@@ -65,7 +66,7 @@ def _invalid(facts: EnvironmentFacts) -> Finding:
         ),
         "Fix what the reason names.",
     )
-    evidence = [f"Batch says: {quoted(environment.status_reason)}"] if environment.status_reason else []
+    evidence = batch_says(environment.status_reason)
     if any(re.fullmatch(r"ECS_AL2(_NVIDIA)?", kind) for kind in environment.image_types):
         evidence.append("It uses an Amazon Linux 2 image, which Batch no longer supports: move to AL2023.")
     return Finding(

@@ -1,6 +1,6 @@
 """Why a host that has joined ECS does not take the job. A Batch job reserves no ports, so none can be in its way."""
 
-from gpubatch.domain.base.causes import Cause, Finding
+from gpubatch.domain.base.causes import HOST_FAULT, Cause, Finding
 from gpubatch.domain.base.wording import lines, listed, quoted
 from gpubatch.domain.diagnosis.waiting.environment_facts import (
     HOST_START_SECONDS,
@@ -39,7 +39,7 @@ def _host_fault(
 ) -> Finding:
     return Finding(
         cause=Cause.NO_ROUTE_TO_ECS,
-        code="host_fault",
+        code=HOST_FAULT,
         summary=summary,
         evidence=[*evidence, *(f"Its {check} health check is IMPAIRED." for check in host.impaired)],
         fix=lines(

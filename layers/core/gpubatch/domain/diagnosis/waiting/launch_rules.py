@@ -5,6 +5,7 @@ import re
 
 from gpubatch.domain.base.causes import Cause, Finding
 from gpubatch.domain.base.wording import counted, lines, listed
+from gpubatch.domain.diagnosis.evidence import with_evidence
 from gpubatch.domain.diagnosis.waiting.environment_facts import (
     EnvironmentFacts,
     NotChecked,
@@ -34,11 +35,16 @@ def account_plan(facts: EnvironmentFacts) -> Outcomes:
         yield free_plan(*launch_evidence(facts, failed))
 
 
+def _is_only_failure(facts: EnvironmentFacts, failed: list[Launch], *, settings_read: bool) -> bool:
+    """Whether every launch fails in this way. One is enough if there are no settings to say otherwise."""
+    return len(failed) == len(facts.failed_launches) >= (_PERSISTENT if settings_read else 1)
+
+
 def zones(facts: EnvironmentFacts) -> Outcomes:
     failed = failed_with(facts, LaunchError.ZONE)
     known = facts.offerings is not None and bool(facts.subnets) and bool(facts.fitting)
     unsold = facts.types == [] or (known and not facts.subnets_for(facts.fitting))
-    only_failure = len(failed) == len(facts.failed_launches) >= (_PERSISTENT if known else 1)
+    only_failure = _is_only_failure(facts, failed, settings_read=known)
     if not only_failure and (not unsold or _has_fitting_host(facts)):
         if known:
             yield RuledOut.ZONES
@@ -126,7 +132,7 @@ def _quota_too_low(
     finding = quota_too_low(
         [state.limit], host.name, host.vcpus, region=facts.target.region, nodes=facts.demand.nodes
     )
-    return finding.but(evidence=[*finding.evidence, *launch_evidence(facts, failed)])
+    return with_evidence(finding, *launch_evidence(facts, failed))
 
 
 def _quota_in_use(
@@ -165,7 +171,7 @@ def _quota_by_message(facts: EnvironmentFacts, failed: list[Launch]) -> Finding:
     quota = quota_for(
         host.name if host else "".join(facts.environment.instance_types[:1]), facts.environment.market
     )
-    wanted = needed + (limit or needed if in_use else 0)
+    wanted = needed + (limit or needed) if in_use else needed
     return Finding(
         cause=Cause.QUOTA_IN_USE if in_use else Cause.QUOTA_TOO_LOW,
         summary="EC2 refuses to launch a host because it would exceed your quota.",
@@ -182,7 +188,7 @@ def addresses(facts: EnvironmentFacts) -> Outcomes:
     subnets = facts.subnets_for(facts.candidates)
     full = [subnet for subnet in subnets if subnet.cidr and not subnet.free_addresses]
     all_full = bool(subnets) and full == subnets
-    only_failure = len(failed) == len(facts.failed_launches) >= (_PERSISTENT if subnets else 1)
+    only_failure = _is_only_failure(facts, failed, settings_read=bool(subnets))
     if not (only_failure or (all_full and (failed or not _has_fitting_host(facts)))):
         if subnets and not all_full:
             yield RuledOut.ADDRESSES

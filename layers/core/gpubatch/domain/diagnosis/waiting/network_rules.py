@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpubatch.domain.base.causes import Cause, Finding
 from gpubatch.domain.base.wording import lines, listed
-from gpubatch.domain.diagnosis.waiting import firewalls
+from gpubatch.domain.diagnosis.waiting import firewalls, network_fixes
 from gpubatch.domain.diagnosis.waiting.environment_facts import (
     EnvironmentFacts,
     NotChecked,
@@ -15,7 +15,7 @@ from gpubatch.domain.diagnosis.waiting.environment_facts import (
     Suspicion,
 )
 from gpubatch.domain.diagnosis.waiting.firewalls import HTTPS, REPLY_PORTS
-from gpubatch.domain.diagnosis.waiting.vpc import ANYWHERE, Endpoint, RouteTable, Subnet
+from gpubatch.domain.diagnosis.waiting.vpc import ANYWHERE, Endpoint, Route, RouteTable, Subnet
 
 _NEEDED = ("ecs", "ecs-agent")  # a host can join without ecs-telemetry
 _ENDPOINTS = (*_NEEDED, "ecs-telemetry")
@@ -40,8 +40,8 @@ def path_to_ecs(facts: EnvironmentFacts) -> Outcomes:
         yield NotChecked("The hosts' user data sets a proxy, so their path to ECS was not checked.")
         return
     hops = {subnet.id: list(_hops(facts, subnet)) for subnet in subnets}
-    doubts = [hop for path in hops.values() for hop in path if isinstance(hop, NotChecked)]
-    yield from doubts
+    not_checked = [hop for path in hops.values() for hop in path if isinstance(hop, NotChecked)]
+    yield from not_checked
     # A host that is connected to ECS proves that its subnet works, whatever the routes seem to say.
     homes = [facts.instance_by_id.get(one.instance_id) for one in facts.joined]
     proven = {home.subnet for home in homes if home} if all(homes) else set(hops)
@@ -51,9 +51,9 @@ def path_to_ecs(facts: EnvironmentFacts) -> Outcomes:
         if subnet not in proven and (breaks := [hop for hop in path if isinstance(hop, BrokenHop)])
     }
     if not broken:
-        if not doubts and None not in facts.network:
+        if not not_checked and None not in facts.network:
             yield RuledOut.NETWORK
-        yield from _names(facts, subnets[0])
+        yield from _dns(facts, subnets[0])
         return
     finding = _no_route([hop for path in broken.values() for hop in path], list(broken))
     stranded = any(host.subnet in broken for host in facts.unjoined)
@@ -69,7 +69,7 @@ def _no_route(breaks: list[BrokenHop], subnets: list[str]) -> Finding:
     )
 
 
-def _names(facts: EnvironmentFacts, subnet: Subnet) -> Outcomes:
+def _dns(facts: EnvironmentFacts, subnet: Subnet) -> Outcomes:
     # Only a suspicion: the VPC's DHCP options may name DNS servers of its own.
     if facts.network.resolves_names is False and not facts.joined:
         enable = facts.target.aws(
@@ -107,11 +107,10 @@ def _host_groups(facts: EnvironmentFacts) -> tuple[str, ...]:
 
 def _allow_out(facts: EnvironmentFacts) -> BrokenHop:
     ids = _host_groups(facts)
-    rule = ("--group-id", ids[0], "--protocol", "tcp", "--port", HTTPS, "--cidr", ANYWHERE)
     return BrokenHop(
         "their security group lets no HTTPS out",
         f"No outbound rule of {listed(ids)} allows TCP 443 to ECS.",
-        lines("Allow it:", facts.target.aws("ec2", "authorize-security-group-egress", *rule)),
+        lines("Allow it:", network_fixes.allow_https(facts, "egress", ids[0], ANYWHERE)),
     )
 
 
@@ -121,12 +120,13 @@ def _through_endpoint(facts: EnvironmentFacts, subnet: str, cidr: str, endpoint:
         yield _allow_out(facts)
     endpoint_groups = facts.network.groups(endpoint.security_groups)
     if endpoint_groups and not firewalls.lets_in(endpoint_groups, cidr, _host_groups(facts)):
-        rule = ("--group-id", endpoint_groups[0].id, "--protocol", "tcp", "--port", HTTPS, "--cidr", cidr)
         yield BrokenHop(
             "the security group of ECS's VPC endpoint keeps them out",
             f"{endpoint.id} ({endpoint.service}) is behind {listed(endpoint.security_groups)}, "
             f"with no inbound rule for TCP 443 from {cidr}.",
-            lines("Let the hosts in:", facts.target.aws("ec2", "authorize-security-group-ingress", *rule)),
+            lines(
+                "Let the hosts in:", network_fixes.allow_https(facts, "ingress", endpoint_groups[0].id, cidr)
+            ),
         )
     if subnet not in endpoint.subnets:  # an ACL sees only what crosses its subnet's edge
         yield from _acl(facts, subnet, public=False)
@@ -144,7 +144,9 @@ def _through_internet(facts: EnvironmentFacts, subnet: Subnet) -> Hops:
         yield BrokenHop(
             "their default route leads to a gateway that is gone",
             f"In {table.id}, the route to {ANYWHERE} through {route.target} is a blackhole.",
-            lines("Point it at a gateway that exists:", _set_route(facts, "replace-route", table)),
+            lines(
+                "Point it at a gateway that exists:", network_fixes.set_route(facts, "replace-route", table)
+            ),
         )
     elif route.target.startswith(("igw-", "nat-")):
         yield from (
@@ -155,7 +157,11 @@ def _through_internet(facts: EnvironmentFacts, subnet: Subnet) -> Hops:
             yield _allow_out(facts)
         yield from _acl(facts, subnet.id, public=True)
     else:
-        yield NotChecked(f"{table.id} sends traffic to {route.target}. The path beyond it was not checked.")
+        yield _not_followed(table, route)
+
+
+def _not_followed(table: RouteTable, route: Route) -> NotChecked:
+    return NotChecked(f"{table.id} sends traffic to {route.target}. The path beyond it was not checked.")
 
 
 def _no_default_route(facts: EnvironmentFacts, subnet: Subnet, table: RouteTable) -> BrokenHop | NotChecked:
@@ -165,9 +171,7 @@ def _no_default_route(facts: EnvironmentFacts, subnet: Subnet, table: RouteTable
             ("vpce-", "local")
         )
         if not route.blackhole and (elsewhere or in_part):
-            return NotChecked(
-                f"{table.id} sends traffic to {route.target}. The path beyond it was not checked."
-            )
+            return _not_followed(table, route)
     endpoints = {one.service: one for one in facts.network.endpoints or [] if one.service in _ENDPOINTS}
     which = "The subnet's" if subnet.id in table.subnets else "The VPC's main"
     evidence = f"{which} route table, {table.id}, has no route to {ANYWHERE}"
@@ -177,7 +181,7 @@ def _no_default_route(facts: EnvironmentFacts, subnet: Subnet, table: RouteTable
             f"{evidence}, and the VPC has no endpoints for ECS.",
             lines(
                 f"Add a default route (or VPC endpoints for {listed(_ENDPOINTS)}):",
-                _set_route(facts, "create-route", table, public=subnet.gives_public_ip),
+                network_fixes.set_route(facts, "create-route", table, public=subnet.gives_public_ip),
             ),
         )
     faults = [
@@ -200,29 +204,8 @@ def _endpoint_fault(
         return (
             None if endpoint.private_dns else (off, facts.target.aws("ec2", "modify-vpc-endpoint", *enable))
         )
-    model = next(iter(endpoints.values()))
-    create = facts.target.aws(
-        *("ec2", "create-vpc-endpoint", "--vpc-id", subnet.vpc, "--vpc-endpoint-type", "Interface"),
-        *("--service-name", f"com.amazonaws.{facts.target.region}.{service}", "--private-dns-enabled"),
-        *("--subnet-ids", *(model.subnets or [subnet.id])),
-        *("--security-group-ids", *(model.security_groups or ["GROUP_ID"])),
-    )
-    return (
-        f"{endpoint.id} ({service}) is {endpoint.state}" if endpoint else f"{service} has no endpoint",
-        create,
-    )
-
-
-def _set_route(facts: EnvironmentFacts, action: str, table: RouteTable, *, public: bool | None = None) -> str:
-    """The command that gives a table its default route, through a gateway that the VPC has, if it has one."""
-    if public is None:
-        public = bool(table.default_route and table.default_route.target.startswith("igw-"))
-    nats = [nat.id for nat in facts.network.nat_gateways or [] if nat.public and nat.state == "available"]
-    gateway = next(iter(facts.network.internet_gateways or []), "INTERNET_GATEWAY_ID")
-    target = ("--gateway-id", gateway) if public else ("--nat-gateway-id", next(iter(nats), "NAT_GATEWAY_ID"))
-    return facts.target.aws(
-        "ec2", action, "--route-table-id", table.id, "--destination-cidr-block", ANYWHERE, *target
-    )
+    what = f"{endpoint.id} ({service}) is {endpoint.state}" if endpoint else f"{service} has no endpoint"
+    return what, network_fixes.create_endpoint(facts, subnet, service, like=next(iter(endpoints.values())))
 
 
 def _public_ip(facts: EnvironmentFacts, subnet: Subnet) -> Hops:
@@ -256,7 +239,9 @@ def _nat(facts: EnvironmentFacts, table: RouteTable, nat_id: str) -> Hops:
         yield BrokenHop(
             "their NAT gateway is not working",
             f"{table.id} routes through {nat.id}, which is {nat.state}.",
-            lines("Route through one that is available:", _set_route(facts, "replace-route", table)),
+            lines(
+                "Route through one that is available:", network_fixes.set_route(facts, "replace-route", table)
+            ),
         )
         return
     onward = facts.network.route_table(nat.subnet) if nat and nat.subnet else None
@@ -270,12 +255,12 @@ def _nat(facts: EnvironmentFacts, table: RouteTable, nat_id: str) -> Hops:
             f"{nat.id} is in {nat.subnet}, whose table {onward.id} has no route to an internet gateway.",
             "Create a NAT gateway in a public subnet, and route the hosts' subnets through that."
             if onward == table
-            else lines("Give it one:", _set_route(facts, action, onward, public=True)),
+            else lines("Give it one:", network_fixes.set_route(facts, action, onward, public=True)),
         )
     elif route.target.startswith("igw-"):
         yield from _acl(facts, nat.subnet, public=True)
     else:
-        yield NotChecked(f"{onward.id} sends traffic to {route.target}. The path beyond it was not checked.")
+        yield _not_followed(onward, route)
 
 
 def _acl(facts: EnvironmentFacts, subnet: str, *, public: bool) -> Hops:
@@ -283,21 +268,12 @@ def _acl(facts: EnvironmentFacts, subnet: str, *, public: bool) -> Hops:
     acl = facts.network.acl(subnet)
     if acl is None:
         return
-    ways = ((True, (HTTPS,), "From=443,To=443"), (False, REPLY_PORTS, "From=1024,To=65535"))
-    for outbound, ports, port_range in ways:
-        rule = firewalls.denying_rule(acl, outbound=outbound, ports=ports, public=public)
-        if rule is None:
-            continue
-        taken = {one.number for one in acl.rules if one.outbound == outbound}
-        number = next((n for n in range(min(rule.number - 1, 900), 0, -1) if n not in taken), None)
-        which = "the default rule" if rule.number > 32766 else f"rule {rule.number}"
-        stops = "outbound TCP 443" if outbound else "the replies, inbound on TCP 1024-65535"
-        entry = facts.target.aws(
-            *("ec2", "create-network-acl-entry" if number else "replace-network-acl-entry"),
-            *("--network-acl-id", acl.id, "--egress" if outbound else "--ingress"),
-            *("--rule-number", number or rule.number, "--protocol", "tcp", "--port-range", port_range),
-            *("--cidr-block", ANYWHERE, "--rule-action", "allow"),
-        )
-        yield BrokenHop(
-            "a network ACL blocks them", f"In {acl.id}, {which} denies {stops}.", lines("Allow it:", entry)
-        )
+    for outbound, ports in ((True, (HTTPS,)), (False, REPLY_PORTS)):
+        if rule := firewalls.denying_rule(acl, outbound=outbound, ports=ports, public=public):
+            which = "the default rule" if rule.number > 32766 else f"rule {rule.number}"
+            stops = "outbound TCP 443" if outbound else "the replies, inbound on TCP 1024-65535"
+            yield BrokenHop(
+                "a network ACL blocks them",
+                f"In {acl.id}, {which} denies {stops}.",
+                lines("Allow it:", network_fixes.override_acl_rule(facts, acl, rule)),
+            )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpubatch.domain.base.causes import HEALTHY, Cause, Diagnosis, Finding, ReadFailure
 from gpubatch.domain.base.wording import counted, lines, listed, quoted, span
+from gpubatch.domain.diagnosis.evidence import batch_says, with_evidence
 from gpubatch.domain.diagnosis.waiting.assessment import Assessment, queue_busy, scaling_up
 from gpubatch.domain.diagnosis.waiting.environment_facts import (
     HOST_START_SECONDS,
@@ -60,12 +61,7 @@ def conclude(findings: list[Finding], not_checked: list[str], read_failures: lis
     for finding in findings:
         distinct.setdefault(finding.summary, finding)
     first, *others = distinct.values()
-    return Diagnosis(
-        cause=first.cause,
-        code=first.code,
-        summary=first.summary,
-        evidence=list(dict.fromkeys(first.evidence)),
-        fix=first.fix,
+    return Diagnosis(**dict(with_evidence(first))).but(
         others=[one for one in others if one.cause not in HEALTHY],
         not_checked=list(dict.fromkeys(not_checked)),
         read_failures=read_failures,
@@ -107,7 +103,7 @@ def queue_faults(queue: Queue, target: FixTarget, *, for_new_job: bool) -> list[
 def judge(assessments: list[Assessment], wait: WaitFacts) -> list[Finding]:
     """The answer first, then every other fault. The assessments are in the queue's order."""
     lead, source = _lead(assessments, wait)
-    evidence = list(lead.evidence)
+    evidence = []
     if lead.cause is Cause.UNKNOWN and source.ruled_out:
         evidence.append(f"Ruled out: {listed((one.value for one in source.ruled_out), 20)}.")
     later = [one.facts.name for one in assessments[assessments.index(source) + 1 :] if not one.faults]
@@ -119,13 +115,7 @@ def judge(assessments: list[Assessment], wait: WaitFacts) -> list[Finding]:
     # An environment that was never meant for this job is no fault, as long as another one is.
     relevant = [one for one in assessments if source.passed_over or not _unsuited(one)]
     others = [fault for one in relevant for fault in one.faults if fault is not lead]
-    return [lead.but(evidence=evidence), *others]
-
-
-def with_reason(findings: list[Finding], batch_reason: str | None) -> list[Finding]:
-    """Whatever leads, Batch's own words are quoted."""
-    said = [f"Batch says: {quoted(batch_reason)}"] if batch_reason else []
-    return [findings[0].but(evidence=[*findings[0].evidence, *said]), *findings[1:]]
+    return [with_evidence(lead, *evidence), *others]
 
 
 def _unsuited(assessment: Assessment) -> bool:
@@ -200,7 +190,7 @@ def _scale(facts: EnvironmentFacts) -> str:
 
 def explain_cancellation(reason: str) -> Finding:
     """Explains a job that was cancelled or terminated, by a user or by the queue's time limit."""
-    evidence = [f"Batch says: {quoted(reason)}"]
+    evidence = batch_says(reason)
     if "JobStateTimeLimit" in reason:
         if "INSUFFICIENT_INSTANCE_CAPACITY" in reason:
             summary = "The queue's time limit cancelled the job, because EC2 had no capacity for it."
