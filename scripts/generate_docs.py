@@ -15,7 +15,7 @@ from gpubatch.domain.base import validation
 from gpubatch.domain.base.units import format_duration
 from gpubatch.domain.job import record
 from gpubatch.domain.job.job import Job
-from gpubatch.domain.launch import arguments, batch_requests, plan, shells
+from gpubatch.domain.launch import batch_requests, request_rules, shells
 from gpubatch.domain.workload import (
     batching,
     keeping,
@@ -130,11 +130,11 @@ def limits() -> str:
         "`depends_on`": f"{most(JobRequest, 'depends_on')} jobs",
         "Retries of one job; each of those can be retried too": str(record.MAX_RETRIES),
         "A job's params, or its result, as compact JSON": f"{validation.MAX_VALUE_BYTES >> 20} MiB",
-        "One argument, with its placeholders filled in": f"{arguments.MAX_ARGUMENT_BYTES:,} bytes",
+        "One argument, with its placeholders filled in": f"{request_rules.MAX_ARGUMENT_BYTES:,} bytes",
         "A param in a `sh -c` script, with `GPUBATCH_PARAM_<NAME>=` before it": (
-            f"{arguments.MAX_ARGUMENT_BYTES:,} bytes"
+            f"{request_rules.MAX_ARGUMENT_BYTES:,} bytes"
         ),
-        "A request's `command` and `env`, together": kib(plan.MAX_OVERRIDE_BYTES),
+        "A request's `command` and `env`, together": kib(request_rules.MAX_OVERRIDE_BYTES),
         "With `runner: false`: command, params and `env`": f"{batch_requests.MAX_OVERRIDE_CHARACTERS:,} characters",
         "Sidecars, their `env` and the names of secrets": kib(batch_requests.MAX_DEFINITION_BYTES),
         "A batch, or a request's `files`": f"{batching.MAX_FILES:,} files",

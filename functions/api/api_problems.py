@@ -12,7 +12,7 @@ from api_requests import BadBody, not_json
 from gpubatch.domain.base.causes import Cause, Diagnosis
 from gpubatch.domain.base.errors import CallFailed, Conflict, FieldError, Invalid, NotFound, Refused
 from gpubatch.domain.base.model import Value
-from gpubatch.domain.base.validation import reworded
+from gpubatch.domain.base.validation import plain_message
 from gpubatch.telemetry import logger
 
 PROBLEM_JSON = "application/problem+json"
@@ -55,10 +55,8 @@ def to_problem(error: Exception, request_id: str) -> Answer:
         case RequestValidationError() if _lacks_body(error):
             return to_problem(not_json("it is empty"), request_id)
         case RequestValidationError():
-            faults = [(str(one["loc"][-1]), one.get("msg", "is not valid")) for one in error.errors()]
-            return to_problem(
-                Invalid(FieldError(field, reworded(text)) for field, text in faults), request_id
-            )
+            faults = (FieldError(str(one["loc"][-1]), plain_message(one)) for one in error.errors())
+            return to_problem(Invalid(faults), request_id)
         case Refused():
             why = error.diagnosis
             return problem(

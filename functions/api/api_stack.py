@@ -5,7 +5,7 @@ from typing import Annotated
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from aws_lambda_powertools.event_handler.router import APIGatewayHttpRouter
 
-from gpubatch.domain.job.money import Costs
+from gpubatch.domain.job.money import Costs, Month
 from gpubatch.domain.placement.gpu_listing import GpuListing
 from gpubatch.domain.stack import StackFacts
 from gpubatch.domain.workload.secrets import SecretList
@@ -32,9 +32,5 @@ def get_secrets() -> SecretList:
 
 
 @router.get("/costs", summary="Estimate a month's spending", operation_id="get_costs")
-def get_costs(
-    month: Annotated[
-        str | None, Query(pattern=r"^[0-9]{4}-(0[1-9]|1[0-2])$", description="YYYY-MM, in UTC.")
-    ] = None,
-) -> Costs:
+def get_costs(month: Annotated[Month | None, Query(description="YYYY-MM, in UTC.")] = None) -> Costs:
     return costs(wired(), month)

@@ -82,6 +82,23 @@ def test_every_wrong_query_value_is_named_and_an_empty_one_is_no_filter(send):
     assert (status, {error["field"] for error in problem["errors"]}) == (422, {"limit", "owner"})
 
 
+@pytest.mark.parametrize(
+    ("method", "target", "detail"),
+    [
+        ("GET", "/costs?month=2026-13", "month: must be a year and a month, such as 2026-11"),
+        ("GET", "/jobs?limit=ten", "limit: must be a whole number"),
+        ("GET", "/jobs?limit=101", "limit: must be at most 100"),
+        ("GET", "/jobs?status=done", "status: must be 'QUEUED', 'SUBMITTED'"),
+        ("POST", "/jobs?dry_run=maybe", "dry_run: must be true or false"),
+    ],
+)
+def test_a_wrong_query_value_is_told_what_to_be(send, method, target, detail):
+    status, problem = send(method, target, b"{}")
+
+    assert status == 422
+    assert problem["detail"].startswith(detail)
+
+
 @pytest.mark.parametrize("target", ["/nothing", "/nothing?a=1"])
 def test_an_unknown_path_is_not_found(send, target):
     assert send("GET", target)[0] == 404

@@ -56,5 +56,16 @@ def test_a_decimal_step_is_not_upset_by_binary_fractions():
 
 
 def test_a_pattern_that_would_backtrack_for_ever_gives_its_answer():
-    with pytest.raises(Invalid, match="must match pattern"):
+    with pytest.raises(Invalid, match="must match the `pattern`"):
         resolve({"type": "string", "pattern": "^(a+)+$"}, "a" * 100_000 + "!")
+
+
+@pytest.mark.parametrize(
+    ("declared", "hint"),
+    [({"description": "A day."}, " (A day.)"), ({"default": "12"}, " (12 does, for example)"), ({}, "")],
+)
+def test_a_value_that_misses_its_pattern_gets_the_authors_words_and_not_the_pattern(declared, hint):
+    with pytest.raises(Invalid) as invalid:
+        resolve({"type": "string", "pattern": "^[0-9]+$", **declared}, "x")
+
+    assert str(invalid.value) == f"params.p: must match the `pattern` that the workload declares{hint}"

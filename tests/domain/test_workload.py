@@ -3,6 +3,7 @@
 import pytest
 
 from gpubatch.domain.base.errors import Invalid
+from gpubatch.domain.workload.spec import WorkloadSpec
 from gpubatch.domain.workload.workload_rules import parse_workload
 
 
@@ -75,9 +76,25 @@ def test_the_normal_form_reads_back_as_itself():
         ({"timeout": 30}, "timeout", "write 30s, 30m or 30h"),
         ({"timeout": "30s"}, "timeout", "between 1m and"),
         ({"timeout": "1:30"}, "timeout", "such as 90s"),
+        ({"timeout": "61d"}, "timeout", "between 1m and 60d"),
+        ({"stop_if_idle": "59s"}, "stop_if_idle", "between 1m and 7d"),
+        ({"description": 3}, "description", "put it in quotes"),
+        ({"max_cost_usd": 1e10}, "max_cost_usd", "at most 1,000,000,000"),
+        ({"params": {"n": {"minimum": "1"}}}, "params.n.minimum", "must be a number"),
+        ({"inputs": {"a": "é" * 513}}, "inputs.a", "1,024 bytes"),
+        ({"output": "é" * 513}, "output", "1,024 bytes"),
+        (
+            {"triggers": [{"schedule": {"cron": "@daily", "input": "a" * 1025}}]},
+            "triggers.0.schedule.input",
+            "1,024 bytes",
+        ),
+        *(
+            ({"runner": False, name: value}, name, "needs the runner")
+            for name, value in [("cache", True), ("stop_if_idle", "1h")]
+        ),
         ({"vcpus": True}, "vcpus", "whole number"),
         ({"gpu": True}, "gpu", "write a count"),
-        ({"gpu": -1}, "gpu.count", "greater than or equal to 0"),
+        ({"gpu": -1}, "gpu.count", "must be at least 0"),
         ({"gpu": "T4:0"}, "gpu", "write 0 alone"),
         ({"gpu": {"model": "T4"}}, "gpu.model", "did you mean models?"),
         ({"comand": "x"}, "comand", "did you mean command?"),
@@ -94,7 +111,7 @@ def test_the_normal_form_reads_back_as_itself():
         ({"params": {"lr": {}, "LR": {}}}, "params.LR", "GPUBATCH_PARAM_LR"),
         ({"name": "my model"}, "name", "letters, digits"),
         ({"image": "docker://python"}, "image", "such as pytorch"),
-        ({"command": []}, "command", "at least 1"),
+        ({"command": []}, "command", "can't be empty"),
         ({"command": "python\xa0a.py"}, "command.0", "no-break space"),
         ({"command": "a 'b"}, "command", "never closed"),
         ({"command": ["a", "${{ params.epoch }}"], "params": {"epochs": {}}}, "command.1", "params.epochs?"),
@@ -130,3 +147,7 @@ def test_the_normal_form_reads_back_as_itself():
 )
 def test_what_is_ambiguous_or_wrong_names_the_field_and_the_fix(fields, field, says):
     assert says in faults(**fields)[field]
+
+
+def test_an_idle_limit_below_the_floor_still_opens_once_stored():
+    assert WorkloadSpec.model_validate(workload().normal_form() | {"stop_if_idle": "1s"}).stop_if_idle == 1

@@ -336,3 +336,19 @@ def test_a_ceiling_that_could_do_nothing_is_refused_with_the_fix(world, fields, 
 
     [error] = invalid.value.errors
     assert error.field == field and hint in error.message
+
+
+@pytest.mark.parametrize(
+    ("grow", "warning"),
+    [({"memory": "12GB"}, "`grow.memory: 12GiB` does nothing: its jobs start with 14,745 MiB"), (BOTH, None)],
+)
+def test_apply_warns_of_a_ceiling_below_the_memory_that_jobs_get_by_default(world, grow, warning):
+    warnings = world.apply(gpu="T4", grow=grow).warnings
+
+    assert [text.partition(", their")[0] for text in warnings] == ([warning] if warning else [])
+
+
+def test_apply_warns_of_a_gpu_ceiling_that_the_cheapest_host_is_already_at(world):
+    [warning] = world.apply(gpu="sm_80", grow={"gpu": "24GB"}).warnings
+
+    assert warning.startswith("`grow.gpu: 24GiB` does nothing: its jobs start on the L4")

@@ -5,6 +5,7 @@ from gpubatch.domain.hardware.catalogue import GPU_MODELS
 from gpubatch.domain.job.gpu_use import gpu_use_warnings
 from gpubatch.domain.job.report import GpuUse
 from gpubatch.domain.placement.placement import Placement, QuotaTooLow, place
+from gpubatch.domain.placement.shortages import Shortage
 from tests.placement.accounts import (
     G_ON_DEMAND,
     G_SPOT,
@@ -207,6 +208,28 @@ def test_a_job_that_no_host_can_hold_is_shown_the_nearest_that_fits(job, nearest
 
         assert diagnosis.cause == "job_does_not_fit"
         assert f"`{nearest}`" in diagnosis.fix
+
+
+@pytest.mark.parametrize(
+    ("job", "largest"),
+    [
+        (need("T4", memory_mib=512 * 1024), "g4dn.16xlarge: jobs can use"),
+        (need("T4", vcpus=100), "g4dn.16xlarge: it has 64 of the 100 vCPUs"),
+        (need("T4:2", memory_mib=512 * 1024), "g4dn.12xlarge: jobs can use"),
+        (need("T4:16"), "g4dn.12xlarge: it has 4 of the 16 GPUs"),
+        (need("200GB"), "p5.48xlarge: its GPU has only 80 GB"),
+    ],
+)
+def test_the_largest_host_is_the_one_with_most_of_what_the_job_lacks(job, largest):
+    assert largest in refusal(job, account()).evidence[0]
+
+
+def test_a_pool_that_fills_its_quota_rules_out_each_model_under_that_quota():
+    a100s = Shortage(place="p4d.24xlarge/on-demand", cause="quota_in_use", at=0, fills_quota=True)
+
+    assert a100s.rules_out("p5.48xlarge/on-demand")  # On-Demand has one quota for all P hosts
+    assert not a100s.but(place="p4d.24xlarge/spot").rules_out("p5.48xlarge/spot")
+    assert not any(map(a100s.rules_out, ["g5.48xlarge/on-demand", "p5.48xlarge/later", "z9.large/on-demand"]))
 
 
 def test_max_vcpus_bounds_the_job_and_not_its_host():

@@ -13,6 +13,8 @@ from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.hardware.resources import GpuRequest, GpuSpec, Market
 from gpubatch.domain.job.job import GroupSummary, Status, TriggerType
 from gpubatch.domain.workload import spec, workload
+from gpubatch.domain.workload.batching import UploadBatch
+from gpubatch.domain.workload.mounts import Mount
 from gpubatch.domain.workload.params import Param
 from gpubatch.domain.workload.request import JobRequest
 from gpubatch.services.queries.jobs import list_jobs
@@ -184,6 +186,11 @@ def test_the_client_accepts_values_that_it_does_not_know(world):
         (workload.UploadTrigger, spec.UploadSpec),
         (workload.ScheduleTrigger, spec.ScheduleSpec),
         (workload.Sidecar, spec.SidecarSpec),
+        (workload.AfterTrigger, spec.AfterSpec),
+        (workload.Grow, spec.GrowSpec),
+        (workload.Webhook, spec.WebhookSpec),
+        (UploadBatch, spec.BatchSpec),
+        (Mount, spec.MountSpec),
         (Param, spec.ParamDeclaration),
         (JobRequest, spec.RequestSpec),
         (GpuRequest, GpuSpec),

@@ -120,7 +120,7 @@ class Diagnosis(Finding):
         return self.cause in HEALTHY
 
     def says_the_same_as(self, other: "Diagnosis | None") -> bool:
-        """The evidence aside, whose times and counts change with every look."""
+        """Ignores the evidence, whose times and counts change with every check."""
         return other is not None and (other.code, other.summary, other.fix) == (
             self.code,
             self.summary,

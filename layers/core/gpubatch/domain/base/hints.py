@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 _CLOSE = 0.75
 
 # A field, and its names in Batch, SkyPilot, dstack, Compose, Kubernetes and Slurm, or in plain words.
-# The first field that the place has is the one suggested.
+# The first of these fields that the model has is the one suggested.
 _OTHER_NAMES = {
     "name": "jobname jobdefinitionname id",
     "workload": "name jobdefinition",
@@ -59,7 +59,7 @@ _OTHER_NAMES = {
     "maximum": "max",
 }
 
-# Names with no one field to stand for them: the field that shows the advice fits the place, and the advice.
+# Names that match no single field. Each row has the names, a field that the model must have, and the advice.
 _ADVICE = (
     ("resources resourcerequirements compute", "vcpus", "write `gpu`, `vcpus` and `memory` in its place"),
     ("schedule cron on upload", "triggers", "it goes in `triggers`, as `- schedule: {cron: ...}` or `- upload: {}`"),
@@ -79,7 +79,7 @@ _ADVICE = (
 
 def by_meaning(name: str, known: Collection[str]) -> str:
     """The end of a sentence about an unknown field, or nothing if its meaning is unknown too."""
-    letters = _letters(name)
+    letters = letters_of(name)
     for field, others in _OTHER_NAMES.items():
         if field in known and letters in others.split():
             return f"; did you mean {field}?"
@@ -89,7 +89,7 @@ def by_meaning(name: str, known: Collection[str]) -> str:
 
 
 def misspelt(name: str, known: Collection[str]) -> str | None:
-    """The known name that this one is a slip for, or the start of."""
+    """The known name that this one misspells or abbreviates."""
     score, closest = max(((_likeness(name, one), one) for one in known), default=(0, None))
     return closest if score >= _CLOSE else None
 
@@ -97,10 +97,11 @@ def misspelt(name: str, known: Collection[str]) -> str | None:
 def _likeness(name: str, other: str) -> float:
     if name.partition(".")[0] == other.partition(".")[0] and "." in name:
         name, other = name.partition(".")[2], other.partition(".")[2]  # all of `params.*` would be alike
-    name, other = _letters(name), _letters(other)
+    name, other = letters_of(name), letters_of(other)
     abbreviates = len(name) >= 4 and other.startswith(name)
     return max(SequenceMatcher(None, name, other).ratio(), _CLOSE if abbreviates else 0)
 
 
-def _letters(name: str) -> str:
+def letters_of(name: str) -> str:
+    """A name in lower case and without separators, so that its spellings compare equal."""
     return re.sub(r"[\s_-]", "", name[:100].lower())

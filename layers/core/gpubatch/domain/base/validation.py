@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ValidationError
@@ -19,15 +19,23 @@ MAX_VALUE_BYTES = 2 * 1024 * 1024  # of a job's params, or its result, as compac
 
 M = TypeVar("M", bound=BaseModel)
 
+# By the type of pydantic's error. Its own messages are never shown: they speak of Python, and quote patterns.
 _WORDING = {
     "missing": "is required",
-    "model_type": "must be a mapping of names to values",
-    "dict_type": "must be a mapping of names to values",
+    "value_error": "{error}",
+    **dict.fromkeys(["model_type", "dict_type"], "must be a mapping of names to values"),
     "list_type": "must be a list",
-    "string_type": "must be text; put it in quotes",
-    "int_type": "must be a whole number",
+    "string_type": "must be text",
+    **dict.fromkeys(["int_type", "int_parsing", "int_parsing_size"], "must be a whole number"),
     "float_type": "must be a number",
-    "bool_type": "must be true or false",
+    **dict.fromkeys(["bool_type", "bool_parsing"], "must be true or false"),
+    **dict.fromkeys(["enum", "literal_error"], "must be {expected}"),
+    "greater_than": "must be above {gt:,.16g}",
+    "greater_than_equal": "must be at least {ge:,.16g}",
+    "less_than_equal": "must be at most {le:,.16g}",
+    **dict.fromkeys(["too_short", "string_too_short"], "can't be empty"),
+    "too_long": "may have at most {max_length:,} items; leave some out",
+    "string_too_long": "is over {max_length:,} characters; shorten it",
 }
 
 
@@ -36,7 +44,15 @@ def parse(model: type[M], raw: object) -> M:
     try:
         return model.model_validate(raw)
     except ValidationError as error:
-        raise Invalid(field_errors(error, model=model)) from None
+        faults = error.errors(include_url=False)[:MAX_ERRORS]
+        raise Invalid(_field_error(one, model) for one in faults) from None
+
+
+def plain_message(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, in words that follow a field's name. The value is never quoted: it may be a secret."""
+    text = _WORDING.get(error["type"], "is not valid").format_map(error.get("ctx", {}))
+    needs_quotes = error["type"] == "string_type" and isinstance(error["input"], int | float)
+    return f"{text}; put it in quotes" if needs_quotes else text
 
 
 def matching(pattern: str, message: str) -> AfterValidator:
@@ -55,24 +71,6 @@ def between(least: int, most: int, show: Callable[[int], str]) -> AfterValidator
         return value
 
     return AfterValidator(check)
-
-
-def field_errors(
-    error: ValidationError, *, under: str = "", model: type[BaseModel] | None = None
-) -> list[FieldError]:
-    # The value itself is never quoted: it may be a secret that was put in the wrong place.
-    return [
-        FieldError(dotted(under, *(part for part in one["loc"] if part != "[key]")), _message(one, model))
-        for one in error.errors(include_url=False, include_input=False)[:MAX_ERRORS]
-    ]
-
-
-def reworded(message: str) -> str:
-    """One of pydantic's messages, to follow a field's name."""
-    text = message.removeprefix("Value error, ").replace(" after validation", "")
-    for subject in ("Input", "String", "List", "Dictionary", "Value"):
-        text = text.replace(f"{subject} should ", "must ")
-    return text
 
 
 def dotted(*parts: object) -> str:
@@ -134,14 +132,15 @@ def _is_text(text: str) -> bool:
         return False
 
 
-def _message(error: ErrorDetails, model: type[BaseModel] | None) -> str:
-    if error["type"] == "extra_forbidden":
-        *parents, name = error["loc"]
-        known = _fields_at(model, parents)
-        return "is not a known field" + (by_meaning(str(name), known) or suggest(str(name), known))
-    if error["type"] in _WORDING:
-        return _WORDING[error["type"]]
-    return reworded(error["msg"])
+def _field_error(error: ErrorDetails, model: type[BaseModel]) -> FieldError:
+    field = dotted(*(part for part in error["loc"] if part != "[key]"))
+    if error["type"] != "extra_forbidden":
+        return FieldError(field, plain_message(error))
+    *parents, name = error["loc"]
+    known = _fields_at(model, parents)
+    return FieldError(
+        field, "is not a known field" + (by_meaning(str(name), known) or suggest(str(name), known))
+    )
 
 
 def _fields_at(model: type[BaseModel] | None, path: list[Any]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from gpubatch.domain.base.hints import letters_of
 from gpubatch.domain.hardware.other_gpus import memory_of
 
 LIST_PRICES_REGION = "us-east-1"
@@ -77,7 +78,7 @@ class GpuModel(NamedTuple):
         return tuple(dict.fromkeys(host.family for host in self.instance_types))
 
     def hosts(self, optional_sizes: Collection[str] = ()) -> tuple[InstanceType, ...]:
-        """Those that jobs can count on, in a stack that has turned these sizes on."""
+        """The instance types that jobs can count on, in a stack that has turned these sizes on."""
         size = self.optional
         if size and size.name not in optional_sizes:
             return tuple(host for host in self.instance_types if host.name != size.name)
@@ -265,7 +266,7 @@ def larger_models(than_gb: int, ceiling_mib: int) -> list[str]:
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"nvidia|tesla|tensorcore|gpu", "", re.sub(r"[\s_-]", "", text.lower()))
+    return re.sub(r"nvidia|tesla|tensorcore|gpu", "", letters_of(text))
 
 
 _SPELLINGS = {

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gpubatch.domain.base.hints import letters_of
 from gpubatch.domain.base.model import Stored, UserInput, open_ended
 from gpubatch.domain.base.units import Size, StoredSize
 from gpubatch.domain.hardware.catalogue import MODELS, canonical_model
@@ -35,9 +36,8 @@ MARKETS = (Market.SPOT, Market.ON_DEMAND)  # those that a host is bought in
 
 
 def _market(value: object) -> Market:
-    letters = re.sub(r"[-_ ]", "", str(value).lower())
     for market in Market:
-        if letters == market.replace("-", ""):
+        if letters_of(str(value)) == letters_of(market):
             return market
     raise ValueError("must be spot-first, spot or on-demand")
 

@@ -8,7 +8,7 @@ import re
 
 PULL = "CannotPull"  # ECS has such an error for the manifest, the layers, ECR and the login
 
-_MAY_PASS = r"Throttling|Rate exceeded|RequestError|i/o timeout|ServiceUnavailable|InternalServ"
+_TRANSIENT = r"Throttling|Rate exceeded|RequestError|i/o timeout|ServiceUnavailable|InternalServ"
 _HOST_FAULT = (
     r"no space left on device|Thin Pool has|Cannot connect to the Docker daemon"
     r"|nvidia-container-cli: (?:initialization|device|detection|mount error: write) error"
@@ -19,13 +19,13 @@ _OF_A_CONTAINER = (
     rf"{PULL}|CannotGetDockerclientError"
     r"|DockerTimeoutError: Could not transition to (?:MANIFEST_PULLED|pullBegin|pulled|created)\b"
     rf"|CannotCreateContainerError: .*(?:{_HOST_FAULT})"
-    rf"|CannotStartContainerError: Error response from daemon: failed to initialize logging driver: .*(?:{_MAY_PASS})"
+    rf"|CannotStartContainerError: Error response from daemon: failed to initialize logging driver: .*(?:{_TRANSIENT})"
     rf"|CannotStartContainerError: .*(?:{_HOST_FAULT})"
 )
 # The task's own reason, from a step that comes before any container: its cgroup, its secrets, the login to a registry.
 _OF_A_TASK = (
     rf"(?:{PULL}|ResourceInitializationError|Fetching secret data|Asm fetching secret|Secret )"
-    rf".*(?:{_MAY_PASS})|CgroupError"
+    rf".*(?:{_TRANSIENT})|CgroupError"
 )
 
 

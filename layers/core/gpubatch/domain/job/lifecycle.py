@@ -106,7 +106,7 @@ def holds_claim(record: JobRecord, token: str) -> bool:
 
 
 def give_up_claim(record: JobRecord, token: str, reason: str, now: float, *, refused: bool) -> JobRecord:
-    """This claim surely made no Batch job. A throttle only delays; a refusal that persists fails the job."""
+    """For a claim that made no Batch job. A throttle only delays the job, but repeated refusals fail it."""
     if not holds_claim(record, token):
         return record
     launch = record.launch.but(lease=None, tries=record.launch.tries - 1)

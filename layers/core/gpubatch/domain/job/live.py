@@ -11,7 +11,7 @@ from gpubatch.domain.job.record import JobRecord, Reservation
 
 
 class LiveJobSummary(Stored):
-    """What the watchdog knows of a live job from the index alone, so that it reads few whole records."""
+    """It is worked out from the record at each write, and stored beside it."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -34,7 +34,7 @@ class LiveJobSummary(Stored):
     reservation: Reservation | None = None  # only where one of those is higher
     waits_since: float | None = None  # of a wait in Batch that began before this place
     first_queue: str | None = None  # of a job that has moved
-    can_fall_back: bool = False  # earlier releases wrote this, and none of the five above
+    can_fall_back: bool = False  # earlier releases wrote this in place of the five fields above
     depends_on: list[str] = []
     # The same for held jobs that wait for the same thing. It is stored as `line`.
     hold_key: str | None = Field(None, alias="line")

@@ -2,14 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from gpubatch.domain.base.model import Stored, Value
+from gpubatch.domain.base.validation import matching
 from gpubatch.domain.job.job import to_datetime
 from gpubatch.domain.job.people import NOT_RECORDED, payer_of
 from gpubatch.domain.job.record import JobRecord
 
-WARN_AT = 0.8
+WARN_AT = 0.8  # of the budget
+
+_MONTH = r"^[0-9]{4}-(0[1-9]|1[0-2])$"
+Month = Annotated[
+    str,
+    matching(_MONTH, "must be a year and a month, such as 2026-11"),
+    Field(json_schema_extra={"pattern": _MONTH}),
+]
 
 
 def month_of(seconds: float) -> str:

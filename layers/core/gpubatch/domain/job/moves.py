@@ -194,7 +194,7 @@ def relaunch(
         where = f" Moving to {named(place)}."
     if order.why == INTERRUPTED:
         note = f"Spot took the host back {counted(lost_hosts, 'time')}.{where}"
-        if place and budget_has_room:  # for good, so its list loses the Spot places
+        if place and budget_has_room:  # It never goes back, so the Spot places are dropped.
             record = placed_at(stack, record, place).but(places=on_demand if len(on_demand) > 1 else [])
         return requeue(record, note, now)
     moved = placed_at(stack, record, place) if place and budget_has_room else record
@@ -216,7 +216,7 @@ def _wait_on(record: JobRecord, job: BatchJob, note: str, now: float) -> JobReco
     else:
         moves, since = record.launch.moves + 1, record.launch.waits_since or job.created_at
     if moves > len(record.places) + 1:
-        # It has been everywhere, and may go round for days. One entry stands for all the further moves.
+        # It has tried every place, and may keep moving for days. One history entry covers all further moves.
         last_move = max(n for n, entry in enumerate(record.history) if entry.status is Status.QUEUED)
         record = record.but(history=record.history[:last_move])
         note = f"Still no host, after {moves - 1:,} moves. {note}"

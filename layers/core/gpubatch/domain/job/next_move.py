@@ -49,12 +49,16 @@ def next_move(
     began = job.waits_since or job.since
     leaves_spot_at = began + spot_wait_seconds
     stay = min(max(LEAST_STAY_SECONDS, (job.since - began) / 10), LONGEST_STAY_SECONDS)
-    if not is_short:  # nothing is remembered of such places, so it takes them in turn
+    if not is_short:  # No shortage is recorded for such places, so the job tries them in turn.
         keys = keys[keys.index(here) :] + keys[: keys.index(here)]
 
     ranked, known = [], shortages.at_place(here, now)
     for position, key in enumerate(keys):
-        if key == here or key in closed or (cause is Cause.QUOTA_IN_USE and _keeps_it(known, here, key)):
+        if (
+            key == here
+            or key in closed
+            or (cause is Cause.QUOTA_IN_USE and _blocked_by_own_pool(known, here, key))
+        ):
             continue
         if market == Market.SPOT and market_of(key) != market:
             at, why = leaves_spot_at, SPOT_WAIT
@@ -74,8 +78,8 @@ def next_move(
     return min(ranked)[1] if ranked else None
 
 
-def _keeps_it(shortage: Shortage | None, here: str, key: str) -> bool:
-    """A job that is in line for its own pool's hosts would gain nothing there, and pay more."""
+def _blocked_by_own_pool(shortage: Shortage | None, here: str, key: str) -> bool:
+    """Whether the job's own pool uses up the quota that the other place needs, so that a move would gain nothing."""
     return shortage is not None and shortage.place == here and shortage.rules_out(key)
 
 

@@ -46,7 +46,7 @@ class Launch(Stored):
     refusals: int = 0
     not_before: float = 0
     seen: tuple[int, int] = (0, 0)  # the furthest point observed: attempts ended, then the rank of the status
-    moves: int = 0  # those that led to it, since the job last had a host
+    moves: int = 0  # the moves that led to this launch, since the job last had a host
     waits_since: float | None = None  # when its wait in Batch began, if that was before those moves
 
 

@@ -16,14 +16,14 @@ from gpubatch.domain.stack import Stack
 from gpubatch.domain.workload.spec import Revision, WorkloadSpec
 
 # The job's code and workload are not at fault in these, so the same revision may well succeed.
-_BLAMELESS = (Cause.SPOT_INTERRUPTED, Cause.DEPENDENCY_FAILED, Cause.UNKNOWN)
-_BLAMELESS_CODES = (HOST_FAULT, GPU_FAULT, RATE_LIMITED)
+_NOT_THE_JOBS_FAULT = (Cause.SPOT_INTERRUPTED, Cause.DEPENDENCY_FAILED, Cause.UNKNOWN)
+_NOT_THE_JOBS_FAULT_CODES = (HOST_FAULT, GPU_FAULT, RATE_LIMITED)
 
 
 def params_for_latest(
     old: JobRecord, old_params: Any, changes: dict[str, Any], current: Revision
 ) -> tuple[Any, list[str]]:
-    """What to ask of the current revision, and warnings. What the old job left to a default follows the new default."""
+    """What to ask of the current revision, and warnings. A param that was left to its default gets the new one."""
     if not isinstance(old_params, dict):  # a rejected request may hold anything
         return changes or old_params, []
     declared, given = current.workload.params, old.given(old_params)
@@ -59,7 +59,9 @@ def older_revision_warnings(stack: Stack, old: JobRecord, revision: Revision, cu
 def needs_a_fix(diagnosis: Diagnosis | None) -> bool:
     """Whether running the same revision again would probably fail the same way."""
     return (
-        diagnosis is not None and diagnosis.cause not in _BLAMELESS and diagnosis.code not in _BLAMELESS_CODES
+        diagnosis is not None
+        and diagnosis.cause not in _NOT_THE_JOBS_FAULT
+        and diagnosis.code not in _NOT_THE_JOBS_FAULT_CODES
     )
 
 

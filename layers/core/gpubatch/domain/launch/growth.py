@@ -1,7 +1,7 @@
 """`grow`: the next size for a job that ran out of memory, and what its diagnosis says if there is none."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gpubatch.domain.base.causes import Cause, Diagnosis
@@ -56,6 +56,21 @@ def ceiling_of(workload: WorkloadSpec, kind: MemoryKind) -> int | None:
     return workload.grow.gpu if kind == "gpu" else workload.grow.memory
 
 
+def ceiling_warnings(workload: WorkloadSpec, start: Placement) -> Iterator[str]:
+    """Where the workload names no size, only its placement shows whether a ceiling leaves room to grow."""
+    memory, gpu = ceiling_of(workload, "memory"), ceiling_of(workload, "gpu")
+    if memory and memory <= start.memory_mib:
+        yield (
+            f"`grow.memory: {format_size(memory)}` does nothing: its jobs start with {start.memory_mib:,} MiB, their "
+            f"share of a {start.instance_type}. Raise the ceiling, or set a lower `memory`."
+        )
+    if gpu and start.gpu and not larger_models(has_gb := MODELS[start.gpu].memory_gb, gpu):
+        yield (
+            f"`grow.gpu: {format_size(gpu)}` does nothing: its jobs start on the {start.gpu}, with {has_gb} GB, and "
+            "no larger GPU is within the ceiling. Raise the ceiling, or remove it."
+        )
+
+
 def check_allocation(workload: WorkloadSpec, kind: MemoryKind, mib: float) -> None:
     """Raises `CannotGrow` if the job would only fail in the same way at each size up to its ceiling."""
     ceiling = ceiling_of(workload, kind)
@@ -74,7 +89,7 @@ def next_size(
     if not ceiling or (kind == "gpu" and not present.gpu):
         return None
     need = need_of(workload, record.accepted.request).but(negotiable=False)
-    if present.market is Market.ON_DEMAND:  # A job that has left Spot has had its wait there.
+    if present.market is Market.ON_DEMAND:  # A job that has left Spot does not wait for it again.
         need = need.but(market=Market.ON_DEMAND)
     named = need.gpu.models
     try:

@@ -20,10 +20,9 @@ from gpubatch.domain.base.validation import (
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.hardware.catalogue import MODELS
 from gpubatch.domain.job.record import CostRecord, JobRecord
-from gpubatch.domain.launch.arguments import argument_errors
 from gpubatch.domain.launch.batch_requests import bare_command_errors
-from gpubatch.domain.launch.file_rules import file_errors
 from gpubatch.domain.launch.manifest import Work, placeholder_values
+from gpubatch.domain.launch.request_rules import argument_errors, file_errors, override_errors
 from gpubatch.domain.placement.options import Need
 from gpubatch.domain.placement.placement import Choice, Placement
 from gpubatch.domain.placement.prices import cents_above, format_hourly, most_usd
@@ -32,11 +31,9 @@ from gpubatch.domain.workload.commands import fill
 from gpubatch.domain.workload.fields import is_name
 from gpubatch.domain.workload.named_inputs import request_input_errors
 from gpubatch.domain.workload.params import resolve_params
-from gpubatch.domain.workload.placeholder_rules import command_errors, env_errors, uses_input
+from gpubatch.domain.workload.placeholder_rules import uses_input
 from gpubatch.domain.workload.request import MAX_BODY_BYTES, JobRequest
 from gpubatch.domain.workload.spec import RequestSpec, WorkloadSpec
-
-MAX_OVERRIDE_BYTES = 32 * 1024
 
 
 def name_in(raw: Any) -> str:
@@ -87,7 +84,7 @@ def parse_request(
         }
         request = parse(JobRequest, {**valid, "workload": workload.name}).spec()
     params: dict[str, Any] = {}
-    more = _override_errors(request, workload)
+    more = override_errors(request, workload)
     try:
         params = resolve_params(workload.params, request.params)
     except Invalid as invalid:
@@ -228,16 +225,3 @@ def _is_valid(name: str, value: Any) -> bool:
     except Invalid:
         return False
     return True
-
-
-def _override_errors(request: RequestSpec, workload: WorkloadSpec) -> list[FieldError]:
-    given = {name: value for name in ("command", "env") if (value := getattr(request, name))}
-    if not workload.allow_overrides:
-        return [
-            FieldError(name, "can't be set: the workload lacks `allow_overrides: true`") for name in given
-        ]
-    if json_bytes(given) > MAX_OVERRIDE_BYTES:
-        too_long = f"is too long: `command` and `env` may take {MAX_OVERRIDE_BYTES // 1024} KiB together"
-        return [FieldError(name, too_long) for name in given]
-    errors = list(env_errors(request.env or {}, workload.secrets, "env"))
-    return errors + (list(command_errors(workload, request.command, "command")) if request.command else [])

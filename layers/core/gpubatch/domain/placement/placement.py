@@ -34,7 +34,7 @@ class Placement(Stored):
 
     @property
     def key(self) -> str:
-        """Names the place wherever the whole of it is not kept. A Region would be one more part."""
+        """A short name for the place, for items that don't store the whole placement."""
         return f"{self.instance_type}/{self.market}"
 
     @property

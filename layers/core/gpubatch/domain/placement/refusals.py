@@ -92,9 +92,7 @@ def _too_old(need: Need) -> Finding:
 def _too_large(need: Need, options: list[Option], facts: AccountFacts) -> Finding:
     options = [option for option in options if need.is_new_enough(option.host)]
     hosts = [option.host for option in options if option.enabled] or [option.host for option in options]
-    largest = max(
-        hosts, key=lambda host: (need.has_gpu_memory(host), _gpu_gb(host), host.gpus, host.memory_mib)
-    )
+    largest = max(hosts, key=lambda host: _share_met(need, host))
     elsewhere = next((option.host for option in options if not option.misfit), None)
     return Finding(
         cause=Cause.JOB_DOES_NOT_FIT,
@@ -106,6 +104,16 @@ def _too_large(need: Need, options: list[Option], facts: AccountFacts) -> Findin
         fix=f"It would fit {elsewhere.name}, once {elsewhere.gpu} is on:\n{_enable(elsewhere.gpu, facts)}"
         if elsewhere and elsewhere.gpu
         else "",
+    )
+
+
+def _share_met(need: Need, host: InstanceType) -> tuple[int, int, int, int]:
+    """Ranks hosts that are too small. More of a resource than the job asks for does not count."""
+    return (
+        min(_gpu_gb(host) * 1024, need.gpu.memory or 0),
+        min(host.gpus, need.gpu.count),
+        min(host.vcpus, need.least_vcpus),
+        host.memory_mib,
     )
 
 

@@ -5,7 +5,9 @@ from functools import cache
 
 from gpubatch.domain.base.causes import Cause, OpenCause
 from gpubatch.domain.base.model import Stored
-from gpubatch.domain.hardware.catalogue import INSTANCE_TYPES
+from gpubatch.domain.hardware.catalogue import INSTANCE_TYPES, InstanceType
+from gpubatch.domain.hardware.quotas import QUOTAS, Quota
+from gpubatch.domain.hardware.resources import MARKETS, Market
 
 # The diagnoses that show that a pool can get no host now, where another pool might.
 SHORT = frozenset(
@@ -19,7 +21,7 @@ SHORT = frozenset(
     }
 )
 AVOIDED_SECONDS = 300
-DOUBTED_SECONDS = 3600  # until then one job at a time tries the place, unless it is seen to have hosts
+REMEMBERED_SECONDS = 3600  # until then one job at a time tries the place, unless it is seen to have hosts
 
 
 class Shortage(Stored):
@@ -43,8 +45,8 @@ class Shortages(Stored):
     known: list[Shortage] = []
 
     def at_place(self, key: str, now: float) -> Shortage | None:
-        """The latest that bears on this place."""
-        recent = (one for one in self.known if now < one.at + DOUBTED_SECONDS)
+        """The latest shortage that affects this place."""
+        recent = (one for one in self.known if now < one.at + REMEMBERED_SECONDS)
         found = (one for one in recent if covers(one.place, key) or one.rules_out(key))
         return max(found, key=lambda one: one.at, default=None)
 
@@ -53,7 +55,7 @@ class Shortages(Stored):
         lasting = [
             one
             for one in self.known
-            if now < one.at + DOUBTED_SECONDS
+            if now < one.at + REMEMBERED_SECONDS
             and not any(at > one.at and covers(one.place, key) for key, at in had_hosts.items())
         ]
         return self.but(known=list({one.place: one for one in [*lasting, *seen]}.values()))
@@ -62,9 +64,8 @@ class Shortages(Stored):
 @cache
 def covers(short: str, other: str) -> bool:
     """Batch tries every size that fits. So a pool that is short for one job is short for larger ones, not smaller."""
-    (name, _, market), (other_name, _, other_market) = short.partition("/"), other.partition("/")
-    host, other_host = INSTANCE_TYPES.get(name), INSTANCE_TYPES.get(other_name)
-    if host is None or other_host is None or (host.gpu, market) != (other_host.gpu, other_market):
+    host, other_host = _host_of(short), _host_of(other)
+    if not (host and other_host) or (host.gpu, market_of(short)) != (other_host.gpu, market_of(other)):
         return short == other
     return (
         other_host.gpus >= host.gpus
@@ -78,11 +79,19 @@ def market_of(key: str) -> str:
 
 
 def share_a_quota(key: str, other: str) -> bool:
-    host, other_host = (INSTANCE_TYPES.get(one.partition("/")[0]) for one in (key, other))
-    if host is None or other_host is None:
-        return False
-    return (host.quota_class, market_of(key)) == (other_host.quota_class, market_of(other))
+    quota = _quota_of(key)
+    return quota is not None and quota == _quota_of(other)
+
+
+def _quota_of(key: str) -> Quota | None:
+    """None for a host or a market that only a later release knows."""
+    host, market = _host_of(key), market_of(key)
+    return QUOTAS[host.quota_class][Market(market)] if host and market in MARKETS else None
+
+
+def _host_of(key: str) -> InstanceType | None:
+    return INSTANCE_TYPES.get(key.partition("/")[0])
 
 
 def _vcpus(key: str) -> int:
-    return INSTANCE_TYPES[key.partition("/")[0]].vcpus
+    return host.vcpus if (host := _host_of(key)) else 0

@@ -1,1 +1,1 @@
-"""Which events start which workload: uploads and schedules."""
+"""Which events start which workload: uploads, schedules and other workloads' successes."""

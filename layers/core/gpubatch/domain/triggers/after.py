@@ -18,7 +18,7 @@ MAX_FOLLOWERS = 20  # of one workload: the function that records a success start
 class Chains(Stored):
     """Every `after` trigger in one item, so that a success finds its followers in one read.
 
-    An apply that could close a loop writes it on condition of its version, so no two of them pass each other.
+    An apply that could close a loop writes it on condition of its version, so two applies can't close one together.
     """
 
     format: int = 1
@@ -26,11 +26,11 @@ class Chains(Stored):
     followers: dict[str, dict[str, float]] = {}  # by workload: those that follow it, and since when
 
     def following(self, workload: str, succeeded_at: float) -> list[str]:
-        """A success that is heard of late starts nothing whose trigger came after it."""
+        """Only triggers that existed at the success count, however late its event comes."""
         return [name for name, since in self.followers.get(workload, {}).items() if since <= succeeded_at]
 
     def with_triggers(self, name: str, afters: Iterable[AfterSpec], now: float) -> "Chains":
-        """These take the place of the ones that the workload `name` had."""
+        """Replaces the `after` triggers of the workload `name`."""
         followers = {
             leader: {one: since for one, since in its.items() if one != name}
             for leader, its in self.followers.items()
@@ -87,7 +87,7 @@ def follower_warnings(workload: WorkloadSpec, others: Mapping[str, WorkloadSpec]
 
 
 def _value_from(before: JobRecord, field: str, placeholder: str) -> Any:
-    """A dot goes into an object, unless a name holds it, as `eval.loss` may."""
+    """A dot selects a member of an object, unless a key contains the dot, as `eval.loss` may."""
     _, part, path = placeholder.split(".", 2)
     value = before.params if part == "params" else before.result
     while isinstance(value, dict) and path not in value and path.partition(".")[0] in value:

@@ -22,6 +22,6 @@ def named_schedules(workload: WorkloadSpec) -> dict[str, ScheduleSpec]:
 
 
 def dates_of(schedule: ScheduleSpec, scheduled_time: str) -> dict[str, str]:
-    """By the time that it was due, however late it comes. A day is one of the calendar, which may have 23 hours."""
+    """Uses the scheduled time, however late the firing is, and calendar days, which may have 23 hours."""
     day = datetime.fromisoformat(scheduled_time).astimezone(time_zone(schedule.timezone)).date()
     return {"schedule.date": str(day), "schedule.previous_date": str(day - timedelta(days=1))}

@@ -32,7 +32,7 @@ FilePaths = Annotated[
 
 class UploadBatch(UserInput):
     files: int = Field(MAX_FILES, ge=1, le=MAX_FILES, description="A job starts once this many files wait.")
-    # A default that reads otherwise in answers than in requests would split the published `Trigger` schema in two.
+    # The schema's default is text, as in answers. Otherwise OpenAPI would get two versions of `Trigger`.
     size: Size = Field(
         20 * 1024,
         description="Or once they hold this much. A larger file goes alone.",

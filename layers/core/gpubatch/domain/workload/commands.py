@@ -109,7 +109,7 @@ def _needs_shell(text: str) -> bool:
 
 
 def _checked_script(script: str) -> str:
-    """Refuses the slips that would run a command with only some of its arguments, or with wrong ones."""
+    """Refuses the mistakes that would run a command with only some of its arguments, or with wrong ones."""
     for document in _HERE_DOCUMENT.finditer(script):
         if document["end"] and (found := PLACEHOLDER.search(document["text"])):
             raise ValueError(

@@ -29,7 +29,10 @@ Name = Annotated[
     str, matching(NAME_PATTERN, "must be up to 48 letters, digits, - and _, and start with a letter or digit")
 ]
 Identifier = Annotated[
-    str, matching(r"[A-Za-z_]\w{0,99}", "must be letters, digits and _, and not start with a digit")
+    str,
+    matching(
+        r"[A-Za-z_]\w{0,99}", "must be letters, digits and _, up to 100 of them, and not start with a digit"
+    ),
 ]
 VariableName = Annotated[Identifier, AfterValidator(_not_reserved)]
 Env = Annotated[dict[VariableName, Annotated[str, BeforeValidator(as_text)]], Field(max_length=200)]

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from gpubatch.domain.base.model import UserInput
 
 MAX_MOUNTS = 10
-_KERNELS = ("/proc", "/sys", "/dev")
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 # The runner works in /tmp, and no container starts without the others.
 _NEEDED = ("/", "/tmp", "/tmp/gpubatch-job", "/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr")
 _ARN = r"arn:[\w-]+:(?:elasticfilesystem|s3files):[\w-]+:\d{12}:file-system/"
@@ -48,7 +48,9 @@ def _absolute(text: str) -> str:
 
 def _mount_point(text: str) -> str:
     path = _absolute(text)
-    if path in _NEEDED or any(map(PurePosixPath(path).is_relative_to, (*_KERNELS, "/tmp/gpubatch-job"))):
+    if path in _NEEDED or any(
+        map(PurePosixPath(path).is_relative_to, (*_KERNEL_FOLDERS, "/tmp/gpubatch-job"))
+    ):
         raise ValueError("would hide a folder that the job needs; choose another, such as /data")
     return path
 

@@ -1,20 +1,28 @@
 """A workload's typed parameters, declared with JSON Schema's keywords.
 
-Values are checked by pydantic-core, which is loaded anyway and whose regular expressions run in linear time.
+Patterns are matched by pydantic-core, which is loaded anyway and whose regular expressions run in linear time.
 """
 
 import json
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
-from pydantic_core import SchemaError, SchemaValidator, ValidationError, core_schema
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from gpubatch.domain.base.errors import FieldError, Invalid
 from gpubatch.domain.base.model import UserInput
-from gpubatch.domain.base.validation import MAX_ERRORS, compact_json, dotted, field_errors, suggest
+from gpubatch.domain.base.validation import MAX_ERRORS, compact_json, dotted, suggest
+from gpubatch.domain.base.wording import counted, quoted
 from gpubatch.domain.workload.spec import ParamDeclaration
 
 ParamType = Literal["string", "integer", "number", "boolean", "array", "object"]
@@ -37,6 +45,16 @@ _KEYWORDS: dict[str, set[str]] = {
 }
 
 
+def _number(value: object) -> object:
+    """Without this check, pydantic would give one error for `int` and another for `float`."""
+    if type(value) not in (int, float):
+        raise ValueError("must be a number")
+    return value
+
+
+Number = Annotated[int | float, BeforeValidator(_number)]
+
+
 class Param(UserInput):
     model_config = ConfigDict(alias_generator=to_camel, serialize_by_alias=True)
 
@@ -45,11 +63,11 @@ class Param(UserInput):
     description: str | None = Field(None, max_length=2000)
     default: Any = Field(None, description="With no default, the parameter is required.")
     enum: list[Any] | None = Field(None, min_length=1, max_length=1000)
-    minimum: int | float | None = None
-    maximum: int | float | None = None
-    exclusive_minimum: int | float | None = None
-    exclusive_maximum: int | float | None = None
-    multiple_of: int | float | None = Field(None, gt=0)
+    minimum: Number | None = None
+    maximum: Number | None = None
+    exclusive_minimum: Number | None = None
+    exclusive_maximum: Number | None = None
+    multiple_of: Annotated[int | float, Field(gt=0), BeforeValidator(_number)] | None = None
     min_length: int | None = Field(None, ge=0, le=2**31)
     max_length: int | None = Field(None, ge=0, le=2**31)
     pattern: str | None = Field(None, max_length=1000)
@@ -131,7 +149,7 @@ def _keyword_errors(param: ParamDeclaration, path: str) -> Iterator[FieldError]:
                 dotted(path, to_camel(low)), f"is above {to_camel(high)}, so no value could pass"
             )
     try:
-        _text_validator(param)
+        _matches(param.pattern, "")
     except SchemaError:
         yield FieldError(
             dotted(path, "pattern"),
@@ -153,7 +171,7 @@ def _checked(param: ParamDeclaration, value: Any, path: str) -> tuple[Any, list[
     if param.enum is not None and value not in param.enum:
         return value, [FieldError(path, "must be one of " + ", ".join(map(param_text, param.enum[:30])))]
     if param.type == "string":
-        return value, _text_errors(param, value, path)
+        return value, [FieldError(path, message) for message in _text_faults(param, value)]
     if param.type == "array":
         return _checked_array(param, value, path)
     if param.type == "object":
@@ -161,20 +179,23 @@ def _checked(param: ParamDeclaration, value: Any, path: str) -> tuple[Any, list[
     return value, [FieldError(path, message) for message in _number_faults(param, value)]
 
 
-def _text_validator(param: ParamDeclaration) -> SchemaValidator:
-    return SchemaValidator(
-        core_schema.str_schema(
-            min_length=param.min_length, max_length=param.max_length, pattern=param.pattern
+def _matches(pattern: str | None, text: str) -> bool:
+    """Raises `SchemaError` if the pattern can't be used."""
+    return pattern is None or SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python(text)
+
+
+def _text_faults(param: ParamDeclaration, value: str) -> Iterator[str]:
+    if param.min_length is not None and len(value) < param.min_length:
+        yield f"must have at least {counted(param.min_length, 'character')}"
+    elif param.max_length is not None and len(value) > param.max_length:
+        yield f"must have at most {counted(param.max_length, 'character')}"
+    elif not _matches(param.pattern, value):
+        # The author's own words, or an example, say more to a reader than the pattern would.
+        example = param.default if param.default != value else None
+        hint = param.description or (example and f"{example} does, for example")
+        yield "must match the `pattern` that the workload declares" + (
+            f" ({quoted(hint, 200)})" if hint else ""
         )
-    )
-
-
-def _text_errors(param: ParamDeclaration, value: str, path: str) -> list[FieldError]:
-    try:
-        _text_validator(param).validate_python(value)
-    except ValidationError as error:
-        return field_errors(error, under=path)
-    return []
 
 
 def _number_faults(param: ParamDeclaration, value: float) -> Iterator[str]:
@@ -197,9 +218,9 @@ def _checked_array(
 ) -> tuple[list[Any], list[FieldError]]:
     errors = []
     if param.min_items is not None and len(values) < param.min_items:
-        errors.append(FieldError(path, f"must have at least {param.min_items} items"))
+        errors.append(FieldError(path, f"must have at least {counted(param.min_items, 'item')}"))
     if param.max_items is not None and len(values) > param.max_items:
-        errors.append(FieldError(path, f"must have at most {param.max_items} items"))
+        errors.append(FieldError(path, f"must have at most {counted(param.max_items, 'item')}"))
     if param.unique_items and len(set(map(compact_json, values))) < len(values):
         errors.append(FieldError(path, "must not repeat an item"))
     if param.items is None:

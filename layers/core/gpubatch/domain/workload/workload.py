@@ -25,7 +25,8 @@ from gpubatch.domain.workload.spec import WorkloadSpec
 from gpubatch.domain.workload.webhooks import checked_url
 
 MAX_EXCLUDES = 50
-# Those that programs take as a request. A fixed list, since a workload may be checked on Windows or macOS.
+SHORTEST_IDLE = 60  # The runner reads the GPUs every five seconds, and a few readings prove nothing.
+# Signals that programs can handle. A fixed list, since a workload may be checked on Windows or macOS.
 SPOT_SIGNALS = (
     "SIGUSR1",
     "SIGUSR2",
@@ -225,8 +226,9 @@ class Workload(UserInput):
         None, description="{memory, gpu}: ceilings, up to which a job that runs out of that memory goes on."
     )
     timeout: Timeout = Field(DAY, description="For each attempt, from its start.")
-    stop_if_idle: Annotated[Duration, between(1, 7 * DAY, format_limit)] | None = Field(
-        None, description="Stops a job whose GPUs have been idle this long, with its checkpoint saved."
+    stop_if_idle: Annotated[Duration, between(SHORTEST_IDLE, 7 * DAY, format_limit)] | None = Field(
+        None,
+        description="Stops a job whose GPUs have been idle this long (1m to 7d), with its checkpoint saved.",
     )
     metrics: (
         Annotated[dict[str, Annotated[str, Field(max_length=MAX_PATTERN)]], Field(max_length=MAX_PATTERNS)]

@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import available_timezones
 
 from gpubatch.domain.base.errors import FieldError, Invalid
-from gpubatch.domain.base.locations import Location
+from gpubatch.domain.base.locations import MAX_KEY_BYTES, Location
 from gpubatch.domain.base.units import format_size
 from gpubatch.domain.base.validation import dotted, json_bytes, parse
 from gpubatch.domain.hardware.catalogue import GPU_MODELS, MODELS, larger_models
@@ -110,6 +110,10 @@ def _place_errors(place: str, field: str) -> Iterator[FieldError]:
             yield FieldError(field, str(error))
     elif not place or place.startswith(("/", ".", "~")):
         yield FieldError(field, "must be an S3 URI or a key in the stack's bucket, not a local path")
+    elif len(place.encode()) > MAX_KEY_BYTES:
+        yield FieldError(
+            field, f"is longer than the {MAX_KEY_BYTES:,} bytes that S3 allows a key; shorten it"
+        )
 
 
 def _grow_errors(workload: WorkloadSpec) -> Iterator[FieldError]:
@@ -193,7 +197,9 @@ def _schedule_errors(workload: WorkloadSpec, schedule: ScheduleSpec, field: str)
     if not _is_timezone(schedule.timezone):
         names = {name.lower(): name for name in available_timezones()}
         wanted = schedule.timezone.lower().replace(" ", "_")
-        close = next((names[name] for name in sorted(names) if name.endswith(wanted)), "Asia/Tokyo")
+        close = next(
+            (names[name] for name in sorted(names) if wanted and name.endswith(wanted)), "Asia/Tokyo"
+        )
         yield FieldError(dotted(field, "timezone"), f"must be an IANA time zone, such as {close}")
     if schedule.input is not None:
         yield from _place_errors(schedule.input, dotted(field, "input"))

@@ -12,6 +12,7 @@ from gpubatch.domain.base.validation import dotted
 from gpubatch.domain.job.holds import budget_warnings
 from gpubatch.domain.job.job import to_datetime
 from gpubatch.domain.launch.batch_requests import pinned_image, secret_arn
+from gpubatch.domain.launch.growth import ceiling_warnings
 from gpubatch.domain.launch.mount_targets import network_warnings
 from gpubatch.domain.launch.plan import cost_of, need_of
 from gpubatch.domain.launch.volumes import FileSystem, arn_of, grant_command
@@ -198,6 +199,7 @@ class _Checks:
         """Only a warning: a request may ask for other resources, and a quota may be on its way."""
         try:
             choice = self._backend.placer.place(need_of(workload, RequestSpec(workload=workload.name)))
+            self.warnings += ceiling_warnings(workload, choice.placement)
             cost = cost_of(choice, workload, workload.timeout)
             self.warnings += budget_warnings(self._backend.stack, cost.max_usd)
         except Refused as refused:
