@@ -6,10 +6,11 @@ import os
 import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
+from uuid import uuid4
 
 from gpubatch.aws.signing import Answer, SignedApi, caller_arn, may_have_arrived
 from gpubatch.client.errors import (
@@ -20,6 +21,7 @@ from gpubatch.client.errors import (
     SetupError,
     Unreachable,
     error_for,
+    without_fix,
 )
 from gpubatch.client.outages import MAX_OUTAGE_SECONDS, Outages
 from gpubatch.client.settings import explain, find_stack, open_account, stack_name
@@ -38,6 +40,8 @@ class _Request:
     headers: Mapping[str, str]
     body: bytes | None
     deadline: float
+    route: str  # for messages, such as `POST /jobs`
+    job_key: str | None  # its idempotency key, if it can make a job
     tries: int = 0
     may_have_worked: bool = False  # A try may have been carried out, though no answer said so.
 
@@ -81,22 +85,38 @@ class Api:
 
         `deadline`, in `time.monotonic()`'s terms, cuts the tries short.
         """
-        check_plain_json(body)
-        headers = {"Accept": "application/json"}
-        if body is not None:
-            headers["Content-Type"] = "application/json"
-        if idempotency_key is not None:
-            headers["Idempotency-Key"] = checked_key(idempotency_key)
-        content = None if body is None else json.dumps(body, ensure_ascii=False).encode()
-        request = _Request(method, _target(path, query or {}), headers, content, deadline)
+        return self._exchange(_request(method, path, query or {}, body, idempotency_key, deadline))[0]
+
+    def create_job(
+        self, *path: str, body: Mapping[str, object], idempotency_key: str | None, dry_run: bool = False
+    ) -> tuple[dict[str, Any], bool]:
+        """The job, and whether an earlier call with this key had made it. Fields that are None are left out."""
+        given = {name: value for name, value in body.items() if value is not None}
+        key = uuid4().hex if idempotency_key is None else idempotency_key
+        request = _request("POST", path, {"dry_run": "true" if dry_run else None}, given, key)
+        job, headers = self._exchange(request)
+        # After a lost reply, the earlier request may be this call's own first try.
+        return job, "Idempotent-Replayed" in headers and not request.may_have_worked
+
+    def pages(self, *path: str) -> Iterator[dict[str, Any]]:
+        """Each page of a listing, fetched when it is needed."""
+        cursor = None
+        while True:
+            page = self.call("GET", *path, query={"cursor": cursor})
+            yield page
+            if not (cursor := page.get("cursor")):
+                return
+
+    def _exchange(self, request: _Request) -> tuple[Any, Mapping[str, str]]:
+        """The answer's JSON, and its headers."""
         try:
             answer = self._send(request)
-            if method == "DELETE" and request.tries > 1 and answer.status == 404:
-                return None  # the try whose reply was lost had worked
-            return self._read(answer, f"{method} /{path[0]}")
+            if request.method == "DELETE" and request.tries > 1 and answer.status == 404:
+                return None, answer.headers  # The try whose reply was lost had worked.
+            return self._read(answer, request.route), answer.headers
         except GpubatchError as error:
-            if idempotency_key and request.may_have_worked and not (query or {}).get("dry_run"):
-                _raise_if_unconfirmed(error, idempotency_key)
+            if request.job_key and request.may_have_worked:
+                _raise_if_unconfirmed(error, request.job_key)
             raise
 
     def _send(self, request: _Request) -> Answer:
@@ -150,16 +170,30 @@ class Api:
         )
 
 
-def checked_key(key: str) -> str:
-    if not (key.strip() and key.isascii() and key.isprintable()):
-        raise Invalid.at("idempotency_key", "must be printable ASCII, since it travels in a header")
-    return key
+def _request(
+    method: str,
+    path: tuple[str, ...],
+    query: Mapping[str, object],
+    body: object,
+    key: str | None,
+    deadline: float = math.inf,
+) -> _Request:
+    check_plain_json(body)
+    headers, content = {"Accept": "application/json"}, None
+    if body is not None:
+        headers["Content-Type"], content = "application/json", json.dumps(body, ensure_ascii=False).encode()
+    if key is not None:
+        if not (key.strip() and key.isascii() and key.isprintable()):
+            raise Invalid.at("idempotency_key", "must be printable ASCII, since it travels in a header")
+        headers["Idempotency-Key"] = key
+    job_key = None if query.get("dry_run") else key
+    return _Request(method, _target(path, query), headers, content, deadline, f"{method} /{path[0]}", job_key)
 
 
 def _raise_if_unconfirmed(error: GpubatchError, key: str) -> None:
     """Only the function's own refusal settles it: for a job that exists, it would have given the job."""
     if not isinstance(error, ApiError):
-        raise MaybeSubmitted(error.message if isinstance(error, SetupError) else str(error), key) from error
+        raise MaybeSubmitted(without_fix(error), key) from error
     if error.transient or error.status >= 500:
         raise MaybeSubmittedApiError(error, key) from error
 

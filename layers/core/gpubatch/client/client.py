@@ -1,30 +1,27 @@
 """`Client`: the service, from Python."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
-from gpubatch.aws.transfer import objects_under, upload
+from gpubatch.aws.transfer import objects_under
 from gpubatch.client import secrets
 from gpubatch.client.api import Api
-from gpubatch.client.errors import InvalidRequest, SetupError
+from gpubatch.client.errors import SetupError
 from gpubatch.client.job import Job, read_as
 from gpubatch.client.outages import MAX_OUTAGE_SECONDS
-from gpubatch.client.progress import Progress, counting
-from gpubatch.client.settings import explain
-from gpubatch.domain.base.errors import CallFailed, Invalid
-from gpubatch.domain.base.locations import Location, code_key, left_out_key
+from gpubatch.client.progress import Progress
+from gpubatch.client.settings import explaining
+from gpubatch.domain.base.errors import Invalid
+from gpubatch.domain.base.locations import Location
 from gpubatch.domain.job.inputs import BatchedUpload, UploadList, WaitingPage
 from gpubatch.domain.job.job import GroupSummary
 from gpubatch.domain.job.pipeline import Pipeline
 from gpubatch.domain.workload.secrets import Secret, SecretList
 
 if TYPE_CHECKING:
-    from gpubatch.client.code import Code
     from gpubatch.client.workload_file import WorkloadFile
 
 Json = dict[str, Any]
@@ -82,14 +79,8 @@ class Client:
             "resume_from": resume_from.id if isinstance(resume_from, Job) else resume_from,
             **fields,
         }
-        raw = self.api.call(
-            "POST",
-            "jobs",
-            query={"dry_run": "true" if dry_run else None},
-            body={name: value for name, value in body.items() if value is not None},
-            idempotency_key=uuid4().hex if idempotency_key is None else idempotency_key,
-        )
-        return Job.of(self.api, raw)
+        made = self.api.create_job("jobs", body=body, idempotency_key=idempotency_key, dry_run=dry_run)
+        return Job.of(self.api, *made)
 
     def job(self, job_id: str) -> Job:
         """By its id, or the first four or more characters of it."""
@@ -147,20 +138,10 @@ class Client:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> Json:
-        """Publishes a workload and its code, from a file or a mapping. `changed` tells of a new revision."""
-        from gpubatch.client.code import select_code
-        from gpubatch.client.workload_file import WorkloadFile, load_workload
-        from gpubatch.domain.workload.workload_rules import parse_workload
+        """Publishes a workload and its code, from a file or a mapping. `changed` says if a revision was made."""
+        from gpubatch.client.publishing import Publisher
 
-        if isinstance(workload, Mapping):
-            parsed = parse_workload(dict(workload))
-            folder = None if parsed.code_sha256 else parsed.code
-            code = None if folder is None else select_code(Path(folder), include=parsed.include)
-            return self._publish(parsed.normal_form(), code, dry_run, progress)
-        file = workload if isinstance(workload, WorkloadFile) else load_workload(workload)
-        code = file.code()
-        with file.placing_errors():
-            return self._publish(file.workload.normal_form(), code, dry_run, progress)
+        return Publisher(self, dry_run, progress).apply(workload)
 
     def workloads(self) -> list[Json]:
         return list(self._get("workloads")["workloads"])
@@ -174,12 +155,8 @@ class Client:
 
     def revisions(self, name: str) -> Iterator[Json]:
         """A workload's history, newest first. Pages are fetched as needed."""
-        cursor = None
-        while True:
-            page = self._get("workloads", name, "revisions", cursor=cursor)
+        for page in self.api.pages("workloads", name, "revisions"):
             yield from page["revisions"]
-            if not (cursor := page["cursor"]):
-                return
 
     def revision(self, name: str, number: int) -> Json:
         return self._get("workloads", name, "revisions", str(number))
@@ -191,11 +168,8 @@ class Client:
 
     def waiting(self, name: str) -> WaitingPage:
         """A workload's uploads that are not yet in a batch: `files`, and for each trigger one of `batches`."""
-        page = read_as(WaitingPage, self._get("workloads", name, "waiting"))
-        while page.cursor:
-            more = read_as(WaitingPage, self._get("workloads", name, "waiting", cursor=page.cursor))
-            page = page.but(files=page.files + more.files, cursor=more.cursor)
-        return page
+        pages = [read_as(WaitingPage, page) for page in self.api.pages("workloads", name, "waiting")]
+        return pages[0].but(files=[file for page in pages for file in page.files], cursor=None)
 
     def uploads(self, name: str, uri: str) -> list[BatchedUpload]:
         """Each upload of this object that a batch trigger took, newest first. `job_id` is None while it waits."""
@@ -237,7 +211,7 @@ class Client:
         self, source: str | PathLike[str], *, dry_run: bool = False, progress: Progress | None = None
     ) -> str:
         """The S3 URI of an input. A local file or folder is uploaded to a place that starts no trigger."""
-        from gpubatch.client.staging import plan_staging
+        from gpubatch.client.staging import plan_staging, upload_files
 
         if isinstance(source, str) and ("://" in source or source.startswith("s3:")):
             return source
@@ -245,7 +219,7 @@ class Client:
             raise Invalid.at("input", "is empty; give a file, a folder or an s3:// URI")
         place, files = plan_staging(Path(source).expanduser(), self.bucket)
         if not dry_run:
-            self._upload(files, progress)
+            upload_files(self.api.aws, files, progress)
         return place.uri
 
     def stage_inputs(
@@ -270,55 +244,15 @@ class Client:
             place = Location.parse(prefix) if "://" in prefix else Location(self.bucket, prefix)
         except ValueError as error:
             raise Invalid.at("prefix", str(error)) from None
-        with _explaining():
+        with explaining():
             return [one.uri for one, size in objects_under(self.api.aws, place) if size and not one.is_folder]
 
     def _get(self, *path: str, **query: str | None) -> Json:
         answer: Json = self.api.call("GET", *path, query=query)
         return answer
 
-    def _publish(self, body: Json, code: "Code | None", dry_run: bool, progress: Progress | None) -> Json:
-        from gpubatch.client.code import packed
-        from gpubatch.client.git import git_state
-
-        if code:
-            with packed(code) as archive:
-                body["code"] = f"sha256:{archive.sha256}"
-                place = Location(self.bucket, code_key(archive.sha256))
-                with _explaining():
-                    if not dry_run and not any(objects_under(self.api.aws, place)):
-                        self._upload({place: archive.path}, progress)
-                if archive.left_out and not dry_run:
-                    self._upload(
-                        {Location(self.bucket, left_out_key(archive.sha256)): archive.left_out}, None
-                    )
-        query = {"dry_run": "true" if dry_run else None}
-        git = git_state(code) if code else {}
-        try:
-            answer: Json = self.api.call("PUT", "workloads", body["name"], query=query, body=body | git)
-        except InvalidRequest as refusal:
-            if not any(error.field in git for error in refusal.errors):
-                raise
-            # A stack of an earlier release does not know these fields.
-            answer = self.api.call("PUT", "workloads", body["name"], query=query, body=body)
-        return answer | {"warnings": [*(code.warnings if code else []), *answer["warnings"]]}
-
-    def _upload(self, files: Mapping[Location, Path], progress: Progress | None) -> None:
-        with _explaining():
-            upload(
-                self.api.aws, files, counting(sum(path.stat().st_size for path in files.values()), progress)
-            )
-
 
 def _label_filter(labels: Filter) -> list[str]:
     if isinstance(labels, str):
         raise TypeError('`labels` is a mapping, such as {"team": "vision"}.')
     return [f"{name}={value}" for name, value in (labels or {}).items()]
-
-
-@contextmanager
-def _explaining() -> Iterator[None]:
-    try:
-        yield
-    except CallFailed as error:
-        raise explain(error) from None

@@ -112,3 +112,12 @@ def error_for(status: int, problem: dict[str, Any]) -> ApiError:
     if status in (400, 413, 422) and problem.get("errors"):
         return InvalidRequest(status, problem)
     return {404: NotFound, 409: Conflict}.get(status, ApiError)(status, problem)
+
+
+def is_outage(error: GpubatchError) -> bool:
+    """Whether the service can't be reached or is busy, so that the same call may work later."""
+    return isinstance(error, Unreachable) or (isinstance(error, ApiError) and error.transient)
+
+
+def without_fix(error: GpubatchError) -> str:
+    return error.message if isinstance(error, SetupError) else str(error)

@@ -1,4 +1,4 @@
-"""A job in the caller's hands."""
+"""`Job`: what the API says of a job, and the calls that act on it."""
 
 import math
 import time
@@ -7,12 +7,11 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar
-from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
 
 from gpubatch.client.api import Api
-from gpubatch.client.errors import ApiError, Unreachable
+from gpubatch.client.errors import is_outage
 from gpubatch.client.outages import Outages
 from gpubatch.client.progress import Progress
 from gpubatch.domain.base.errors import GpubatchError
@@ -53,11 +52,12 @@ class Job(PlannedJob):
 
     _api: Api = PrivateAttr()
     _raw: dict[str, Any] = PrivateAttr()
+    _replayed: bool = PrivateAttr()
 
     @classmethod
-    def of(cls, api: Api, raw: dict[str, Any]) -> Self:
+    def of(cls, api: Api, raw: dict[str, Any], replayed: bool = False) -> Self:
         job = read_as(cls, raw)
-        job._api, job._raw = api, raw
+        job._api, job._raw, job._replayed = api, raw, replayed
         return job
 
     def __repr__(self) -> str:
@@ -68,6 +68,11 @@ class Job(PlannedJob):
     @property
     def raw(self) -> dict[str, Any]:
         return self._raw
+
+    @property
+    def replayed(self) -> bool:
+        """Whether `submit` or `retry` made nothing, and gave the job that their idempotency key already had."""
+        return self._replayed
 
     @property
     def ended(self) -> bool:
@@ -93,8 +98,8 @@ class Job(PlannedJob):
             try:
                 if self.poll(deadline).ended:
                     break
-            except (Unreachable, ApiError) as error:
-                if time.monotonic() < deadline or (isinstance(error, ApiError) and not error.transient):
+            except GpubatchError as error:
+                if time.monotonic() < deadline or not is_outage(error):
                     raise
                 raise TimeoutError(
                     f"The service can't be reached after {timeout} s. Job {self.id} was last seen {self.status}."
@@ -114,10 +119,8 @@ class Job(PlannedJob):
 
         With `latest=True` it runs the workload's current revision, and `params` may add or change some.
         """
-        body = {name: value for name, value in changes.items() if value is not None}
-        key = uuid4().hex if idempotency_key is None else idempotency_key
-        raw = self._api.call("POST", "jobs", self.id, "retry", body=body, idempotency_key=key)
-        return self.of(self._api, raw)
+        made = self._api.create_job("jobs", self.id, "retry", body=changes, idempotency_key=idempotency_key)
+        return self.of(self._api, *made)
 
     def log_page(self, cursor: str | None = None) -> LogPage:
         return read_as(LogPage, self._api.call("GET", "jobs", self.id, "logs", query={"cursor": cursor}))
@@ -162,14 +165,8 @@ class Job(PlannedJob):
 
     def files(self) -> list[JobInput]:
         """The input files of a batch, each with its `uri` and `status`."""
-        files, cursor = [], None
-        while True:
-            page = read_as(
-                InputPage, self._api.call("GET", "jobs", self.id, "inputs", query={"cursor": cursor})
-            )
-            files += page.inputs
-            if not (cursor := page.cursor):
-                return files
+        pages = self._api.pages("jobs", self.id, "inputs")
+        return [file for page in pages for file in read_as(InputPage, page).inputs]
 
     def outputs(self) -> list[Output]:
         """Its files, each with a link that anyone can open for up to an hour."""
@@ -206,12 +203,8 @@ class Job(PlannedJob):
         return read_as(JobContainer, self._api.call("GET", "jobs", self.id, "container"))
 
     def _files(self, kind: str) -> list[Output]:
-        files, cursor = [], None
-        while True:
-            page = read_as(OutputPage, self._api.call("GET", "jobs", self.id, kind, query={"cursor": cursor}))
-            files += page.outputs
-            if not (cursor := page.cursor):
-                return files
+        pages = self._api.pages("jobs", self.id, kind)
+        return [file for page in pages for file in read_as(OutputPage, page).outputs]
 
     def _become(self, raw: dict[str, Any]) -> Self:
         self.__dict__.update(read_as(type(self), raw).__dict__)

@@ -20,7 +20,7 @@ from gpubatch.client.progress import Progress, counting
 from gpubatch.domain.base.errors import CallFailed, GpubatchError
 from gpubatch.domain.job.job import Output
 
-_FRUITLESS_ROUNDS = 3  # in a row; a long download may outlast any number of links
+_ROUNDS_WITHOUT_PROGRESS = 3  # Only these are counted, since a long download may outlast many links.
 _CHUNK = 1024 * 1024
 _NOT_IN_A_NAME = re.compile(r'[\0\\:*?"<>|]|[. ]$' if os.name == "nt" else r"\0")
 
@@ -35,8 +35,8 @@ class DownloadIncomplete(GpubatchError):
 
 
 @dataclass
-class _Draft:
-    """A file that is partly here. It outlasts a broken connection and an expired link."""
+class _PartFile:
+    """A partly downloaded file, which is resumed after a broken connection or an expired link."""
 
     path: Path
     size: int = 0
@@ -59,14 +59,14 @@ class Mirror:
         self._outages = outages or Outages()
         self._links = Links()
         self._saved: dict[str, str] = {}  # the ETag of each path
-        self._drafts: dict[str, _Draft] = {}
+        self._parts: dict[str, _PartFile] = {}
         self._stop = threading.Event()
         self._gave_up: str | None = None  # why, once an outage has passed its limit
 
     def sync(self, progress: Progress | None = None) -> list[Path]:
         """Fetches what is new or changed, and gives those paths. It deletes nothing."""
         written: dict[str, Path] = {}
-        self._gave_up, fruitless, furthest = None, 0, (0, 0)
+        self._gave_up, stalled, furthest = None, 0, (0, 0)
         try:
             while True:
                 # Each round lists again, which renews links that have expired.
@@ -76,14 +76,14 @@ class Mirror:
                 failures = {path: one for path, one in outcomes.items() if isinstance(one, str)}
                 if not failures:
                     return list(written.values())
-                reached = (len(written), sum(draft.size for draft in self._drafts.values()))
-                fruitless = 0 if reached > furthest else fruitless + 1
+                reached = (len(written), sum(part.size for part in self._parts.values()))
+                stalled = 0 if reached > furthest else stalled + 1
                 furthest = max(reached, furthest)
-                if self._gave_up or fruitless >= _FRUITLESS_ROUNDS:
+                if self._gave_up or stalled >= _ROUNDS_WITHOUT_PROGRESS:
                     raise DownloadIncomplete(failures, list(written.values()))
         finally:
-            while self._drafts:
-                self._drafts.popitem()[1].path.unlink(missing_ok=True)
+            while self._parts:
+                self._parts.popitem()[1].path.unlink(missing_ok=True)
 
     def _is_new(self, file: Output) -> bool:
         folder_marker = not file.size and (not file.path or file.path.endswith("/"))
@@ -91,7 +91,7 @@ class Mirror:
 
     def _fetch_all(self, files: list[Output], progress: Progress | None) -> dict[str, Path | str]:
         received = counting(sum(one.size for one in files), progress)
-        if begun := sum(self._drafts[one.path].size for one in files if one.path in self._drafts):
+        if begun := sum(self._parts[one.path].size for one in files if one.path in self._parts):
             received(begun)
         self._stop.clear()
         pool = ThreadPoolExecutor(8)
@@ -111,8 +111,8 @@ class Mirror:
             return error.message
         except OSError as error:
             # On a full disk, the space that it takes may be what another file needs.
-            if draft := self._drafts.pop(file.path, None):
-                draft.path.unlink(missing_ok=True)
+            if part := self._parts.pop(file.path, None):
+                part.path.unlink(missing_ok=True)
             return error.strerror or str(error)
         except CallFailed as error:
             return _why(error)
@@ -124,15 +124,15 @@ class Mirror:
         if not Path(os.path.realpath(path.parent)).is_relative_to(self._folder.resolve()):
             raise OSError("a link in the folder leads out of it")
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._drafts.setdefault(file.path, _Draft(path.with_name(f".{uuid4().hex}.part")))
-        self._fill(draft, file.url, received)
-        if file.path not in self._saved and self._is_to_spare(path, draft.path):
+        part = self._parts.setdefault(file.path, _PartFile(path.with_name(f".{uuid4().hex}.part")))
+        self._fill(part, file.url, received)
+        if file.path not in self._saved and self._is_to_spare(path, part.path):
             self.spared[path] = _free_name_beside(path)
         path = self.spared.get(path, path)
         # TensorBoard and `tail -f` hold a file open, so append to it in place of replacing it.
-        if not (file.path in self._saved and _extend(path, draft.path)):
-            draft.path.replace(path)
-        self._drafts.pop(file.path).path.unlink(missing_ok=True)
+        if not (file.path in self._saved and _extend(path, part.path)):
+            part.path.replace(path)
+        self._parts.pop(file.path).path.unlink(missing_ok=True)
         return path
 
     def _is_to_spare(self, path: Path, ours: Path) -> bool:
@@ -142,22 +142,22 @@ class Mirror:
         changed_at = max(path.stat().st_mtime, path.stat().st_ctime)
         return changed_at > self._spare_after and not filecmp.cmp(path, ours, shallow=False)
 
-    def _fill(self, draft: _Draft, url: str, received: Callable[[int], None]) -> None:
-        furthest = draft.size
-        with self._outages.watching() as outage, draft.path.open("ab") as stream:
+    def _fill(self, part: _PartFile, url: str, received: Callable[[int], None]) -> None:
+        furthest = part.size
+        with self._outages.watching() as outage, part.path.open("ab") as stream:
             while not self._stop.is_set():
                 try:
-                    with self._links.open(url, draft.size, draft.etag) as body:
+                    with self._links.open(url, part.size, part.etag) as body:
                         stream.truncate(body.start)
-                        received(body.start - draft.size)
-                        draft.size, draft.etag = body.start, body.etag
+                        received(body.start - part.size)
+                        part.size, part.etag = body.start, body.etag
                         for chunk in body.chunks:
                             if self._stop.is_set():
                                 break
-                            draft.size += stream.write(chunk)
+                            part.size += stream.write(chunk)
                             received(len(chunk))
-                            if draft.size > furthest:  # The same bytes over again are no recovery.
-                                furthest = draft.size
+                            if part.size > furthest:  # Only new bytes count as the end of an outage.
+                                furthest = part.size
                                 outage.end()
                         else:
                             outage.end()

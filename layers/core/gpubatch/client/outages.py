@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from gpubatch.client.errors import ApiError, GpubatchError, SetupError, Unreachable
+from gpubatch.client.errors import GpubatchError, Unreachable, is_outage, without_fix
 from gpubatch.domain.base.units import format_duration
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ logger = logging.getLogger("gpubatch.client")
 
 
 class Outages:
-    """Threads share one, so that an outage is told of once however many calls it holds up."""
+    """Threads share one, so that an outage is reported once, however many calls it holds up."""
 
     def __init__(self, limit: float = MAX_OUTAGE_SECONDS) -> None:
         self.limit = limit
@@ -34,10 +34,8 @@ class Outages:
             while True:
                 try:
                     result = call()
-                except (Unreachable, ApiError) as error:
-                    if isinstance(error, ApiError) and not error.transient:
-                        raise
-                    if time.monotonic() >= deadline:
+                except GpubatchError as error:
+                    if not is_outage(error) or time.monotonic() >= deadline:
                         raise
                     time.sleep(max(0, min(outage.pause_after(error), deadline - time.monotonic())))
                 else:
@@ -73,7 +71,7 @@ class Outage:
     def pause_after(self, error: GpubatchError) -> float:
         """How long to wait before the next try. Past the limit, raises instead."""
         limit, now = self._outages.limit, time.monotonic()
-        why = error.message if isinstance(error, SetupError) else str(error)
+        why = without_fix(error)
         if limit <= 0:
             raise error
         if self._since is None:

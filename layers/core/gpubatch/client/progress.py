@@ -1,4 +1,4 @@
-"""How transfers tell of their progress."""
+"""How transfers report their progress."""
 
 import threading
 from collections.abc import Callable

@@ -1,13 +1,9 @@
 """Writes the stack's secrets, straight to SSM. Nothing in gpubatch reads one back."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from gpubatch.aws.clients import Aws
 from gpubatch.aws.secrets import delete_secret, put_secret
 from gpubatch.client.errors import SetupError, error_for
-from gpubatch.client.settings import explain
-from gpubatch.domain.base.errors import CallFailed
+from gpubatch.client.settings import explaining
 from gpubatch.domain.base.validation import check_plain_json
 from gpubatch.domain.workload.secrets import check_secret_value, secret_path
 from gpubatch.domain.workload.webhooks import check_webhook_value, is_webhook_secret
@@ -24,21 +20,13 @@ def set_secret(aws: Aws, stack: str, name: str, value: str) -> str:
             f"SSM keeps names that start with aws or ssm for itself, so nothing can be under /{stack}/.",
             f"Make a Secrets Manager secret named {stack}/{name}, and put its ARN in the workload's `secrets`.",
         )
-    with _explaining():
+    with explaining():
         put_secret(aws, path, value)
     return path
 
 
 def remove_secret(aws: Aws, stack: str, name: str) -> None:
     path = secret_path(stack, name)
-    with _explaining():
+    with explaining():
         if not delete_secret(aws, path):
             raise error_for(404, {"detail": f"There is no secret {path}."})
-
-
-@contextmanager
-def _explaining() -> Iterator[None]:
-    try:
-        yield
-    except CallFailed as error:
-        raise explain(error) from None

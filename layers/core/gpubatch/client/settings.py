@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gpubatch.aws.clients import Aws
@@ -33,13 +35,11 @@ def stack_name(given: str | None) -> str:
 
 def open_account(region: str | None, profile: str | None) -> Aws:
     """Raises `SetupError` unless there are credentials and a Region."""
-    try:
+    with explaining():
         # botocore reads only AWS_DEFAULT_REGION; the AWS CLI and Lambda's users expect AWS_REGION to count.
         aws = Aws(region or os.environ.get("AWS_REGION"), profile)
         current_keys(aws)
         region = profile_region(aws)
-    except CallFailed as error:
-        raise explain(error) from error
     if not region:
         raise SetupError("No AWS Region is set.", "Pass --region, set AWS_REGION, or run:\n  aws configure")
     if not re.fullmatch(r"[a-z]{2,4}(-[a-z]+)+-\d+", region):
@@ -50,10 +50,8 @@ def open_account(region: str | None, profile: str | None) -> Aws:
 def find_stack(aws: Aws, stack: str) -> "Stack":
     from gpubatch.aws.cloudformation import Stacks
 
-    try:
+    with explaining():
         found = Stacks(aws).find(stack)
-    except CallFailed as error:
-        raise explain(error) from error
     if found is None:
         raise SetupError(
             f"There is no stack named {stack} in {aws.region}.",
@@ -67,6 +65,15 @@ def find_stack(aws: Aws, stack: str) -> "Stack":
             + gpubatch(stack, "deploy"),
         )
     return found
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Raises each failed call to AWS as `explain` words it."""
+    try:
+        yield
+    except CallFailed as error:
+        raise explain(error) from None
 
 
 def explain(error: CallFailed) -> GpubatchError:

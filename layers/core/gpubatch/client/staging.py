@@ -1,14 +1,23 @@
-"""A local file or folder as a job's input."""
+"""Uploads local files, and decides where a file or folder goes as a job's input."""
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from gpubatch.aws.clients import Aws
+from gpubatch.aws.transfer import upload
+from gpubatch.client.progress import Progress, counting
+from gpubatch.client.settings import explaining
 from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.base.locations import STAGED, Location
 from gpubatch.domain.base.validation import check_plain_json
 from gpubatch.domain.workload.keeping import is_private
+
+
+def upload_files(aws: Aws, files: Mapping[Location, Path], progress: Progress | None = None) -> None:
+    with explaining():
+        upload(aws, files, counting(sum(path.stat().st_size for path in files.values()), progress))
 
 
 def plan_staging(path: Path, bucket: str) -> tuple[Location, dict[Location, Path]]:
