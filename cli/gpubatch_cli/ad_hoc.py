@@ -40,7 +40,7 @@ def settings_in(path: Path) -> dict[str, Any]:
 
 
 def apply_and_start(client: Client, workload: dict[str, Any], start: Callable[[int], Job]) -> Job:
-    """`start` is given the revision just applied, and insists on it: others may run from a folder of the same name."""
+    """`start` must ask for the revision that it is given, since others may apply from a folder of the same name."""
     refused = None
     for _ in range(TRIES):
         revision = None

@@ -25,7 +25,7 @@ _POLICY = "The read-only policy that doctor needs is docs/doctor-policy.json in 
 
 def doctor(
     target: Target,
-    job_id: Annotated[str | None, Argument(metavar="ID", help="A gpubatch job to diagnose now.")] = None,
+    job_id: Annotated[str | None, Argument(metavar="[ID]", help="A gpubatch job to diagnose now.")] = None,
     batch_job: Annotated[
         str | None,
         Option("--batch-job", metavar="BATCH_ID", help="Any AWS Batch job, by id or ARN. Needs no stack."),

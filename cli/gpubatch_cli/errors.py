@@ -2,7 +2,7 @@
 
 import os
 
-from gpubatch.client.errors import ApiError, InvalidFile, JobRefused, SetupError
+from gpubatch.client.errors import ApiError, InvalidFile, JobRefused, SetupError, without_fix
 from gpubatch.client.settings import explain
 from gpubatch.domain.base.errors import CallFailed, GpubatchError, Invalid, Refused
 from gpubatch_cli.output import err, say
@@ -57,10 +57,8 @@ def _report_fields(error: Invalid) -> None:
 
 
 def _message(error: Exception) -> str:
-    if isinstance(error, SetupError):
-        return error.message
     if isinstance(error, GpubatchError):
-        return str(error)
+        return without_fix(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return (

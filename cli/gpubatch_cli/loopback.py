@@ -3,11 +3,17 @@
 import socket
 import threading
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from gpubatch_cli.errors import CommandError
 from gpubatch_cli.output import warn
 
 LOOPBACK = "127.0.0.1"
+
+
+def is_local(api_url: str) -> bool:
+    """Whether the API is that of the local stack."""
+    return urlsplit(api_url).hostname in (LOOPBACK, "localhost")
 
 
 def listen(port: int, option: str) -> socket.socket:

@@ -24,13 +24,13 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "local": Entry("commands.local:local", "Run the whole service on this machine."),
         "init": Entry("commands.init:init", "Write a workload.yaml for this folder."),
     },
-    "Say what may run": {
+    "Define workloads": {
         "validate": Entry("commands.workloads:validate", "Check a workload file, offline."),
         "apply": Entry("commands.workloads:apply", "Publish a workload, with its code and triggers."),
         "workloads": Entry("commands.workloads:workloads", "List the workloads, or show one."),
         "rollback": Entry("commands.revisions:rollback", "Go back to an earlier revision of a workload."),
         "secret": Entry("commands.secret:secret", "Set, list or delete the secrets that jobs get."),
-        "cache": Entry("commands.cache:cache", "Clear what a workload keeps from job to job."),
+        "cache": Entry("commands.cache:cache", "Clear a workload's cached packages and models."),
         "delete": Entry("commands.workloads:delete", "Remove a workload and its triggers."),
         "schema": Entry("commands.workloads:schema", "Print the JSON Schema of a workload file."),
     },
@@ -51,9 +51,9 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "connect": Entry("commands.connect:connect", "Forward a port to a running job."),
         "exec": Entry("commands.exec:exec_in_job", "Open a shell in a running job."),
         "cancel": Entry("commands.cancel:cancel", "Stop jobs, a group, or all of a workload's."),
-        "retry": Entry("commands.control:retry", "Run a job again, from its checkpoint."),
+        "retry": Entry("commands.retry:retry", "Run a job again, from its checkpoint."),
     },
-    "Look after the stack": {
+    "Manage the stack": {
         "deploy": Entry("deploy.commands:deploy", "Create or update the stack in your AWS account."),
         "verify": Entry("verify.command:verify", "Run a few small jobs, to check that the stack works."),
         "doctor": Entry("doctor:doctor", "Check the account, or diagnose any Batch job."),
@@ -90,12 +90,16 @@ class Subcommand(TyperCommand):
         return ["[OPTIONS]", *(str(one.metavar) for one in self.params if isinstance(one, TyperArgument))]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Without Typer's notes on types, which the help texts make needless."""
+        """Without Typer's notes on types, ranges and defaults. The help texts say those in words."""
         arguments = [
             (str(one.metavar), one.help or "") for one in self.params if isinstance(one, TyperArgument)
         ]
-        options = [one.get_help_record(ctx) for one in self.get_params(ctx) if isinstance(one, TyperOption)]
-        for title, rows in (("Arguments", arguments), ("Options", list(filter(None, options)))):
+        options = [
+            (record[0], one.help or "")
+            for one in self.get_params(ctx)
+            if isinstance(one, TyperOption) and (record := one.get_help_record(ctx))
+        ]
+        for title, rows in (("Arguments", arguments), ("Options", options)):
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
@@ -115,14 +119,14 @@ class Gpubatch(TyperGroup):
                 return None
             close = get_close_matches(cmd_name, COMMANDS, n=1)
             ctx.fail(f"There is no command {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
-        from gpubatch_cli.options import with_target_options
+        from gpubatch_cli.options import with_option_groups
 
         entry = COMMANDS[cmd_name]
         module, _, name = entry.function.partition(":")
         function = getattr(import_module(f"gpubatch_cli.{module}"), name)
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
         settings = {"allow_interspersed_args": not entry.wraps_a_command}
-        app.command(cmd_name, cls=Subcommand, context_settings=settings)(with_target_options(function))
+        app.command(cmd_name, cls=Subcommand, context_settings=settings)(with_option_groups(function))
         return typer.main.get_command(app)
 
     def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:

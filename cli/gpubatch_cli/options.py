@@ -3,9 +3,9 @@
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from typer import Argument, Option
 
@@ -19,6 +19,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on s
 Yes = Annotated[bool, Option("--yes", "-y", help="Go ahead without asking.")]
 JobId = Annotated[str, Argument(metavar="ID", help="A job's id, or its first four or more characters.")]
 JobIdOrGroup = Annotated[str | None, Argument(metavar="[ID]", help="A job's id, or the start of it.")]
+WorkloadName = Annotated[str, Argument(metavar="WORKLOAD", help="The name of a workload.")]
 Group = Annotated[
     str | None, Option("--group", "-g", metavar="NAME", help="A whole group, in place of one job.")
 ]
@@ -31,42 +32,52 @@ Input = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    Option("--inputs", metavar="NAME=PATH|URI", help="A named input, in place of the workload's."),
+    Option(
+        "--inputs", metavar="NAME=PATH|URI", help="A named input, in place of the workload's. Repeatable."
+    ),
 ]
 Label = Annotated[
     list[str] | None,
-    Option("--label", metavar="K=V", help="A label, to find the job by. Repeat it for more."),
+    Option("--label", metavar="K=V", help="A label to find the job by. Repeatable."),
 ]
-Gpu = Annotated[str | None, Option(metavar="SPEC", help="T4, A10G:4, 24GB, sm_80, a count, or 0 for none.")]
-Vcpus = Annotated[int | None, Option(metavar="N", help="The number of vCPUs.")]
-Memory = Annotated[str | None, Option(metavar="SIZE", help="The job's memory, such as 16GB.")]
-Timeout = Annotated[str | None, Option(metavar="DURATION", help="The limit for each attempt, such as 2h.")]
-Market = Annotated[str | None, Option(metavar="KIND", help="spot-first, spot or on-demand.")]
+Gpu = Annotated[
+    str | None,
+    Option(
+        metavar="SPEC", help="A model (T4, A10G:4), a minimum memory (24GB), sm_80, a count, or 0 for none."
+    ),
+]
 ResumeFrom = Annotated[
     str | None, Option(metavar="ID", help="Start from the checkpoint of this job, which has ended.")
 ]
-LiveJobSummary = Annotated[
-    bool, Option("--watch", "-w", help="Follow it to its end; exit with 3 unless it succeeds.")
-]
+Watch = Annotated[bool, Option("--watch", "-w", help="Follow it to its end; exit with 3 unless it succeeds.")]
 Logs = Annotated[bool, Option("--logs", "-l", help="Follow it to its end, printing its output.")]
 IdempotencyKey = Annotated[
     str | None, Option(metavar="KEY", help="The same command with the same key makes no second job.")
 ]
 
-_TARGET_OPTIONS = {
-    "profile": Option("--profile", metavar="NAME", help="The AWS profile to use."),
-    "region": Option("--region", metavar="REGION", help="The AWS Region to use."),
-    "stack": Option("--stack", metavar="NAME", help="The stack; by default GPUBATCH_STACK, or gpubatch."),
-}
+
+@dataclass(frozen=True)
+class Resources:
+    """What a job asks for, in place of its workload's settings."""
+
+    gpu: Gpu = None
+    vcpus: Annotated[int | None, Option(metavar="N", help="The number of vCPUs.")] = None
+    memory: Annotated[str | None, Option(metavar="SIZE", help="The job's memory, such as 16GB.")] = None
+    timeout: Annotated[
+        str | None, Option(metavar="DURATION", help="The limit for each attempt, such as 2h.")
+    ] = None
+    market: Annotated[str | None, Option(metavar="KIND", help="spot-first, spot or on-demand.")] = None
 
 
 @dataclass(frozen=True)
 class Target:
-    """Where a command acts. A parameter `target: Target` gives a command --profile, --region and --stack."""
+    """The account and the stack that a command acts on."""
 
-    profile: str | None = None
-    region: str | None = None
-    stack: str | None = None
+    profile: Annotated[str | None, Option(metavar="NAME", help="The AWS profile to use.")] = None
+    region: Annotated[str | None, Option("--region", metavar="REGION", help="The AWS Region to use.")] = None
+    stack: Annotated[
+        str | None, Option(metavar="NAME", help="The stack; by default GPUBATCH_STACK, or gpubatch.")
+    ] = None
 
     @property
     def stack_name(self) -> str:
@@ -96,23 +107,31 @@ class Target:
         return Client(stack=self.stack, region=self.region, profile=self.profile)
 
 
-def with_target_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer three options in place of the parameter `target`."""
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer an option for each field of a parameter that is a dataclass, such as `target: Target`."""
     signature = inspect.signature(command, eval_str=True)
-    if "target" not in signature.parameters:
-        return command
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in signature.parameters.items() if is_dataclass(one.annotation)
+    }
+    options = {name: get_type_hints(group, include_extras=True) for name, group in groups.items()}
 
     @wraps(command)
     def run(**given: Any) -> None:
-        target = Target(**{name: given.pop(name) for name in _TARGET_OPTIONS})
-        command(target=target, **given)
+        for name, group in groups.items():
+            given[name] = group(**{option: given.pop(option) for option in options[name]})
+        command(**given)
 
-    parameters = [one for one in signature.parameters.values() if one.name != "target"] + [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
-        )
-        for name, option in _TARGET_OPTIONS.items()
-    ]
+    parameters, keyword = [], inspect.Parameter.KEYWORD_ONLY
+    for one in sorted(
+        signature.parameters.values(), key=lambda one: one.annotation is Target
+    ):  # Those go last.
+        if one.name in groups:
+            parameters += [
+                inspect.Parameter(option, keyword, default=None, annotation=annotation)
+                for option, annotation in options[one.name].items()
+            ]
+        else:
+            parameters.append(one.replace(kind=keyword))
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run

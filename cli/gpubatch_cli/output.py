@@ -80,6 +80,11 @@ def show_table(
         out.print(line)
 
 
+def show_facts(facts: Iterable[tuple[str, str | None]], *, indent: int = 2) -> None:
+    """Names and their values, in two columns. One with no value is left out."""
+    show_table(["", ""], [[(name, "dim"), text] for name, text in facts if text], indent=indent)
+
+
 def _one_line(cell: Piece) -> Text:
     text, style = (cell, "") if isinstance(cell, str) else cell
     return styled((text.replace("\n", "\\n").replace("\t", " "), style))

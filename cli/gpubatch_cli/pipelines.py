@@ -14,8 +14,7 @@ from gpubatch_cli.errors import JOB_FAILED
 from gpubatch_cli.options import Target
 from gpubatch_cli.output import Piece, hint, say, show, show_json, show_table
 from gpubatch_cli.views import words
-from gpubatch_cli.views.jobs import why_of
-from gpubatch_cli.views.logs import LogPrinter
+from gpubatch_cli.views.jobs import cost_of, ran_for, why_of
 from gpubatch_cli.watching import detachable, follow_job
 
 
@@ -62,17 +61,16 @@ def cancel_pipeline(target: Target, job_id: str, *, as_json: bool) -> None:
 
 def watch_pipeline(target: Target, job_id: str, *, logs: bool, as_json: bool) -> None:
     """Follows one step after another, as `watch` follows a job. Of steps that run at once, each waits its turn."""
-    client, told, pause = target.client(), set[str](), pauses()
+    client, followed, pause = target.client(), set[str](), pauses()
     pipeline = client.pipeline(job_id)
     with detachable(f"--pipeline {pipeline.id}", target.flags):
-        while (job := _next_to_follow(pipeline, told)) or not pipeline.ended:
+        while (job := _next_to_follow(pipeline, followed)) or not pipeline.ended:
             if job is None:
                 time.sleep(next(pause))
             else:
-                told.add(job.id)
+                followed.add(job.id)
                 say((job.workload, "bold"), f"  {job.id}")
-                printer = LogPrinter(write=say if as_json else show) if logs else None
-                follow_job(job, target.flags, printer, subject=f"--pipeline {pipeline.id}")
+                follow_job(job, target.flags, logs=logs, as_json=as_json, subject=f"--pipeline {pipeline.id}")
                 say()
             pipeline = client.api.outages.ride_out(partial(client.pipeline, job_id))
     _show(pipeline, as_json=as_json)
@@ -81,11 +79,11 @@ def watch_pipeline(target: Target, job_id: str, *, logs: bool, as_json: bool) ->
         raise typer.Exit(JOB_FAILED)
 
 
-def _next_to_follow(pipeline: Pipeline[Job], told: set[str]) -> Job | None:
-    """A try that another has replaced is passed over once it has ended, since its advice would be to retry it again."""
+def _next_to_follow(pipeline: Pipeline[Job], followed: set[str]) -> Job | None:
+    """Skips an ended job that has been retried, since its advice would be to retry it again."""
     steps = {job.id for job in pipeline.steps}
     wanted = (job for job in pipeline.jobs if job.id in steps or not job.ended)
-    return next((job for job in wanted if job.id not in told), None)
+    return next((job for job in wanted if job.id not in followed), None)
 
 
 def _show(pipeline: Pipeline[Job], *, as_json: bool) -> None:
@@ -107,8 +105,8 @@ def _show(pipeline: Pipeline[Job], *, as_json: bool) -> None:
                 job.id,
                 words.coloured(job.status),
                 words.span(job.created_at, job.started_at or job.finished_at),
-                words.span(job.started_at, job.finished_at) if job.started_at else words.NOTHING,
-                words.dollars(job.cost.spent_usd) if job.cost else words.NOTHING,
+                ran_for(job),
+                cost_of(job),
                 why_of(job),
             ]
         )

@@ -40,4 +40,6 @@ def with_default_keep(workload: dict[str, Any]) -> dict[str, Any]:
 def say_kept(workload: WorkloadSpec) -> None:
     if workload.keep is True:
         limit = format_bytes(KEEP_ALL_BYTES)
-        say(f"What it writes in its working directory comes home, up to {limit}. --keep chooses instead.")
+        say(
+            f"What it writes in its working directory is downloaded at the end, up to {limit}. --keep chooses instead."
+        )

@@ -7,6 +7,8 @@ from pathlib import Path
 DEFAULT_IMAGE = "pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime"
 SCHEMA_FILE = ".gpubatch/workload.schema.json"
 STARTER_SCRIPT = "train.py"
+# Placeholders, so that a workload can be checked before it is complete.
+REQUIRED_FIELDS = {"name": "any", "image": "any", "command": ["any"]}
 
 SCRIPT = '''\
 """A starter job: it fits a line by gradient descent. Put your own work in its place."""

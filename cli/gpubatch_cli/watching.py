@@ -13,10 +13,12 @@ from gpubatch.client.errors import NotFound
 from gpubatch.client.job import Job, pauses
 from gpubatch.domain.base.causes import Diagnosis
 from gpubatch.domain.base.errors import GpubatchError
+from gpubatch.domain.base.validation import clipped
 from gpubatch.domain.job.job import GroupSummary, HistoryEntry, LogEvent, Status
 from gpubatch.domain.job.retries import needs_other_options
 from gpubatch_cli.errors import INTERRUPTED, JOB_FAILED
-from gpubatch_cli.output import err, hint, say, styled, warn
+from gpubatch_cli.options import Target
+from gpubatch_cli.output import err, hint, say, show, show_json, styled, warn
 from gpubatch_cli.views import words
 from gpubatch_cli.views.diagnosis import show_diagnosis
 from gpubatch_cli.views.jobs import timing
@@ -79,9 +81,12 @@ class StatusReporter:
         if not job.ended:
             self.explain(job.diagnosis)
         for warning in job.warnings if warnings else ():
-            if warning not in self._warned:
-                self._warned.add(warning)
-                warn(warning)
+            self.warn_once(warning)
+
+    def warn_once(self, warning: str) -> None:
+        if (as_stored := clipped(warning)) not in self._warned:
+            self._warned.add(as_stored)
+            warn(warning)
 
     def explain(self, diagnosis: Diagnosis | None) -> None:
         if diagnosis is None or diagnosis.code == self._code:
@@ -121,14 +126,37 @@ class _Readings:
         return text
 
 
-def follow_job(job: Job, flags: str, logs: LogPrinter | None = None, *, subject: str | None = None) -> None:
+def watch_job(job: Job, target: Target, *, logs: bool, as_json: bool) -> None:
+    follow_job(job, target.flags, logs=logs, as_json=as_json)
+    if as_json:
+        show_json(job.raw)
+    elif job.result is not None:
+        show(words.value_text(job.result))
+    conclude(job, target.flags)
+
+
+def watch_group(
+    client: Client, name: str, target: Target, *, as_json: bool, logs: bool = False, at_least: int = 0
+) -> None:
+    if logs:
+        warn(
+            f"--logs follows one job, so it shows nothing of a group. For one: gpubatch logs -f ID{target.flags}"
+        )
+    group = follow_group(client, name, target.flags, at_least=at_least)
+    if as_json:
+        show_json(group.model_dump(mode="json"))
+    conclude_group(group, target.flags)
+
+
+def follow_job(job: Job, flags: str, *, logs: bool, as_json: bool, subject: str | None = None) -> None:
     """Reports each change of the job, and how it ended, on standard error. `subject` is what to watch again."""
     reporter, readings = StatusReporter(), _Readings(says=not (err.is_terminal or logs))
+    # The runner's warnings are in the log and in the job, and either may come first.
+    printer = LogPrinter(write=say if as_json else show, warn=reporter.warn_once)
     with detachable(subject or job.id, flags):
         batches = job.log_batches(follow=True) if logs else _polls(job)
         for events in _with_status_line(job, batches, reporter, readings):
-            assert logs
-            logs.print(events)
+            printer.print(events)
     reporter.tell(job)
     _tell_the_end(job)
 
@@ -148,6 +176,8 @@ def _with_status_line(
     while True:
         with _status_line() as draw:
             for events in batches:
+                if events and job.status is not Status.RUNNING and not job.ended:
+                    job.poll()  # It has started since it was last read, and that should be said first.
                 reporter.tell(job, warnings=not job.ended)
                 if events:
                     break
@@ -210,8 +240,8 @@ def conclude(job: Job, flags: str) -> None:
     # A command that the diagnosis has just shown is not shown again.
     if job.started_at and logs not in fix:
         hint("Its log", logs + flags)
-    in_vain = job.source and job.source.ad_hoc and needs_other_options(job.diagnosis)
-    if job.status is not Status.REJECTED and retry not in fix and not in_vain:
+    would_fail_again = job.source and job.source.ad_hoc and needs_other_options(job.diagnosis)
+    if job.status is not Status.REJECTED and retry not in fix and not would_fail_again:
         hint("Try again", retry + flags)
     raise typer.Exit(JOB_FAILED)
 

@@ -6,11 +6,9 @@ import pytest
 
 from gpubatch.aws.connect import port_forwarding_command
 from gpubatch.domain.base.errors import Invalid
-from gpubatch.domain.job.job import LogEvent
 from gpubatch_cli.arguments import grid_points, pairs, param_values
 from gpubatch_cli.errors import UsageError
 from gpubatch_cli.output import show, show_json, show_table
-from gpubatch_cli.views.logs import LogPrinter
 
 STRING, NUMBER = {"type": "string"}, {"type": "number"}
 
@@ -75,20 +73,6 @@ def test_users_text_cannot_drive_the_terminal(capsys):
     line, _, row, as_json = capsys.readouterr().out.splitlines()
     assert (line, row) == (shown, shown + r"\nforged row  b")
     assert as_json.isascii() and as_json.isprintable() and json.loads(as_json) == text
-
-
-def test_a_log_keeps_its_words_and_loses_its_colours(capsys):
-    messages = [("\x1b[32mok\x1b[0m", 1, "main"), ("\r10%\r99%\r", 2, "main"), ("up", 2, "server")]
-
-    LogPrinter().print(LogEvent(timestamp=0, message=m, attempt=n, container=c) for m, n, c in messages)
-
-    assert capsys.readouterr() == ("ok\n99%\n[server] up\n", "--- attempt 2 ---\n")
-
-
-def test_a_piped_log_keeps_its_tabs(capsys):
-    LogPrinter().print([LogEvent(timestamp=0, message="epoch\tloss", attempt=1, container="main")])
-
-    assert capsys.readouterr().out == "epoch\tloss\n"
 
 
 def test_a_port_is_forwarded_with_the_one_document_that_the_policy_allows(request):

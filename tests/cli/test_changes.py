@@ -1,7 +1,7 @@
-"""`apply`, `rollback` and a workload's history show what changed, wherever in a long value it is."""
+"""How a workload is shown, and what `apply`, `rollback` and its history say has changed."""
 
 from gpubatch.domain.workload.workload_rules import parse_workload
-from gpubatch_cli.views.workloads import show_changes
+from gpubatch_cli.views.workloads import show_changes, show_workload
 
 
 def workload(**fields):
@@ -23,3 +23,16 @@ def test_a_change_at_the_end_of_a_long_command_is_shown(capsys):
 
     was, now = capsys.readouterr().out.split(" -> ")
     assert was.endswith("--lr 0.1") and now.endswith("--lr 0.5\n") and len(now) < 50
+
+
+def test_the_summary_has_every_field_that_was_set_and_no_variables_value(capsys):
+    fields = {"metrics": {"loss": "loss=(.+)"}, "stop_if_idle": "20m", "retries": 0, "notify": [], "vcpus": 8}
+
+    show_workload(workload(**fields, env={"MODE": "hunter22"}))
+
+    shown = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
+    usual = {"Image a", "Command a", "GPU 1 x any GPU", "Market spot-first", "Timeout 24h"}
+    assert shown - usual == {
+        *("Metric loss from loss=(.+)", "Stop if idle 20m", "Retries 0", "Notify none", "Vcpus 8"),
+        "Variables MODE",
+    }

@@ -19,3 +19,17 @@ def test_colours_and_redraws_are_left_out(capsys, message, shown):
     LogPrinter().print([LogEvent(timestamp=0, message=message, attempt=1, container="main")])
 
     assert capsys.readouterr().out == shown + "\n"
+
+
+def test_a_log_keeps_its_words_and_loses_its_colours(capsys):
+    messages = [("\x1b[32mok\x1b[0m", 1, "main"), ("\r10%\r99%\r", 2, "main"), ("up", 2, "server")]
+
+    LogPrinter().print(LogEvent(timestamp=0, message=m, attempt=n, container=c) for m, n, c in messages)
+
+    assert capsys.readouterr() == ("ok\n99%\n[server] up\n", "--- attempt 2 ---\n")
+
+
+def test_a_piped_log_keeps_its_tabs(capsys):
+    LogPrinter().print([LogEvent(timestamp=0, message="epoch\tloss", attempt=1, container="main")])
+
+    assert capsys.readouterr().out == "epoch\tloss\n"

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from urllib.parse import parse_qsl
 
+import pytest
+
 from tests.client.test_calls import JOB, in_turn
 
 
@@ -43,9 +45,14 @@ def test_jobs_that_were_retried_do_not_count_against_a_groups_limit(server):
     assert ([job["id"] for job in listed["jobs"]], listed["cursor"]) == (["retry", "other"], "3")
 
 
-def test_the_command_for_the_rest_of_a_download_keeps_its_folder(server, tmp_path):
-    server.answer = in_turn((200, JOB), (200, {"outputs": []}))
+@pytest.mark.parametrize(
+    ("subject", "found", "again"), [("aaaa", JOB, JOB["id"]), ("--group=g", {"jobs": [JOB]}, "--group g")]
+)
+def test_the_command_for_the_rest_of_a_download_keeps_its_jobs_and_folder(
+    server, tmp_path, subject, found, again
+):
+    server.answer = in_turn((200, found), (200, {"outputs": []}))
 
-    said = gpubatch("download", "aaaa", "my run", cwd=tmp_path, GPUBATCH_API_URL=server.url).stderr
+    said = gpubatch("download", subject, "my run", cwd=tmp_path, GPUBATCH_API_URL=server.url).stderr
 
-    assert said.endswith(f"gpubatch download --follow {JOB['id']} --to 'my run'\n")
+    assert said.endswith(f"gpubatch download --follow {again} --to 'my run'\n")

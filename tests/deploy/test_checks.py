@@ -126,7 +126,7 @@ def test_an_upgrade_goes_ahead_beside_a_job_that_must_end_soon_and_keeps_the_siz
         ({"Zones": "us-east-1a,us-east-1b,us-east-1c"}, ["T4Spot", "T4OnDemand", "CpuOnDemand"]),
     ],
 )
-def test_only_the_pools_whose_hosts_change_are_taken_to(change, replaced):
+def test_only_the_pools_whose_settings_change_get_new_hosts(change, replaced):
     warm = DEFAULTS | {"KeepWarmMinutes": "20"}
     before, after = (Preview.of_this_version(one, "lab", "us-east-1") for one in (warm, warm | change))
 

@@ -90,7 +90,7 @@ def test_someone_elses_stack_is_neither_updated_nor_destroyed(account):
 
 
 def test_a_shell_that_is_set_up_for_the_local_stack_is_not_taken_for_an_account(account):
-    done = account.run("deploy", "--yes", GPUBATCH_API_URL=account.url)
+    done = account.run("deploy", "--yes", "-p", "AllowConnect=true", GPUBATCH_API_URL=account.url)
 
     assert (done.returncode, account.sam_calls) == (2, [])
-    assert "local stack" in done.stderr
+    assert done.stderr.endswith("  gpubatch local --parameter AllowConnect=true\n")

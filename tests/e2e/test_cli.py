@@ -174,7 +174,7 @@ def test_a_script_written_for_a_laptop_is_told_what_it_lacks_and_brings_its_mode
     assert "Left out, as ignored: train.bin" in failed
     assert "file_not_shipped" in failed and "gpubatch retry" not in failed
     assert "Left out" not in passed
-    assert "Nothing came home" in cli(*run, "--", "touch", "../elsewhere").stderr
+    assert "Nothing was downloaded" in cli(*run, "--", "touch", "../elsewhere").stderr
     [home] = tmp_path.glob("gpubatch-outputs/*/")
     assert {str(one.relative_to(home)): one.read_text() for one in home.rglob("*") if one.is_file()} == {
         "out/model": "weights"

@@ -13,13 +13,11 @@ from gpubatch.client.progress import format_bytes
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.job.inputs import WaitingBatch
 from gpubatch_cli.errors import CommandError
-from gpubatch_cli.options import JobId, Json, Target
+from gpubatch_cli.options import JobId, Json, Target, WorkloadName
 from gpubatch_cli.output import Piece, hint, say, show_json, show_table
 from gpubatch_cli.views import words
 
 JOBS_SEARCHED = 1000
-
-WorkloadName = Annotated[str, Argument(metavar="WORKLOAD", help="Its name.")]
 
 
 def waiting(target: Target, name: WorkloadName, as_json: Json = False) -> None:
@@ -36,12 +34,12 @@ def waiting(target: Target, name: WorkloadName, as_json: Json = False) -> None:
         rows = [[words.ago(one.uploaded_at), format_bytes(one.size), one.uri] for one in page.files]
         show_table(["UPLOADED", "SIZE", "FILE"], rows, right=("UPLOADED", "SIZE"))
     for batch in page.batches:
-        say(_outlook(batch))
+        say(_when_it_starts(batch))
     if not page.batches:
         say(f"No file waits for a batch of {name}.")
 
 
-def _outlook(batch: WaitingBatch) -> str:
+def _when_it_starts(batch: WaitingBatch) -> str:
     count = f"{'Over ' if batch.more else ''}{counted(batch.files, 'file')} ({format_bytes(batch.size)})"
     now = datetime.now(UTC)
     if batch.starts_at_files is None:
@@ -50,7 +48,10 @@ def _outlook(batch: WaitingBatch) -> str:
         when = "Their job starts within a minute."
     else:
         left = words.span(now, batch.starts_by)
-        when = f"Their job starts in {left}, or once {batch.starts_at_files:,} wait or they reach its `size`."
+        when = (
+            f"Their job is due in {left}, and starts within a minute of that. "
+            f"It starts sooner once {batch.starts_at_files:,} wait, or they reach its `size`."
+        )
     return f"{count} waiting in {batch.input_uri}. {when}"
 
 
@@ -101,7 +102,8 @@ def find(
     if not found:
         raise CommandError(
             f"{uri} is in no batch of {name}, and in none of its last {JOBS_SEARCHED:,} jobs.",
-            f"Check that a trigger takes it:\n  gpubatch workloads {name}{target.flags}",
+            f"An empty file starts nothing. Otherwise, check that a trigger takes it:\n"
+            f"  gpubatch workloads {name}{target.flags}",
         )
     answers: list[dict[str, Any]] = []
     rows: list[list[Piece]] = []

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpubatch.client.client import Client
-from gpubatch.client.errors import Conflict
 from gpubatch.client.job import Job
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.job.job import Status
@@ -71,7 +70,7 @@ def cancel(
 def _cancel_one(job: Job, target: Target, *, as_json: bool) -> None:
     already = job.ended
     if not already:
-        _cancel(job)
+        job.cancel()
     if as_json:
         show_json(job.raw)
     if not job.ended:
@@ -96,12 +95,5 @@ def _cancel_all(live: list[Job]) -> list[Job]:
     jobs = []
     for wave in reversed(in_dependency_order(live)):
         ordered = sorted(wave, key=lambda job: (bool(job.started_at), job.status is not Status.QUEUED))
-        jobs += for_each("Cancelling", ordered, _cancel)
+        jobs += for_each("Cancelling", ordered, Job.cancel)
     return jobs
-
-
-def _cancel(job: Job) -> Job:
-    try:
-        return job.cancel()
-    except Conflict:  # it ended meanwhile
-        return job.refresh()

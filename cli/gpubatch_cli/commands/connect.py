@@ -5,15 +5,13 @@ import shutil
 import threading
 from contextlib import suppress
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from typer import Argument, Option
 
 from gpubatch.aws.connect import port_forwarding_command
-from gpubatch.client.client import Client
 from gpubatch.client.job import Job
 from gpubatch_cli.errors import CommandError
-from gpubatch_cli.loopback import LOOPBACK, listen, relay
+from gpubatch_cli.loopback import LOOPBACK, is_local, listen, relay
 from gpubatch_cli.options import JobId, Target
 from gpubatch_cli.output import say, show, warn
 
@@ -27,7 +25,8 @@ def connect(
         int, Argument(min=1, max=65535, metavar="PORT", help="The port that the job listens on.")
     ],
     local_port: Annotated[
-        int | None, Option(min=0, max=65535, metavar="N", help="By default the same, or else any free one.")
+        int | None,
+        Option(min=0, max=65535, metavar="N", help="The port here; by default PORT, or else any free one."),
     ] = None,
 ) -> None:
     """Forward a port of a running job to this machine, for Jupyter or TensorBoard, and print its URL.
@@ -42,7 +41,7 @@ def connect(
     client = target.client()
     job = client.job(job_id)
     instance = job.host()
-    if is_local(client):
+    if is_local(client.api.url):
         # The job is a process here. Taking its own port could keep it from listening.
         with listen(local_port if local_port and local_port != port else 0, "--local-port") as listener:
             _tell(job, port, listener.getsockname()[1])
@@ -57,10 +56,6 @@ def connect(
     region = str(client.api.aws.region)
     command = port_forwarding_command(instance, port, free, region=region, profile=target.profile)
     os.execvp(command[0], command)
-
-
-def is_local(client: Client) -> bool:
-    return urlsplit(client.api.url).hostname in (LOOPBACK, "localhost")
 
 
 def check_programs(purpose: str) -> None:

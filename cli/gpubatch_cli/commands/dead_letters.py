@@ -10,11 +10,12 @@ from gpubatch.client.settings import find_stack
 from gpubatch.domain.alerts.dead_letters import HANDLED_BY, DeadLetter
 from gpubatch.domain.base.errors import Invalid, NotFound
 from gpubatch.domain.base.wording import counted
+from gpubatch_cli.errors import ERROR
 from gpubatch_cli.options import Json, Target
 from gpubatch_cli.output import hint, say, show_json, show_table
 from gpubatch_cli.views.words import ago, shortened
 
-MOST = 1000
+MAX_LETTERS = 1000
 
 
 def dead_letters(
@@ -41,7 +42,7 @@ def dead_letters(
     aws = target.aws()
     stack = find_stack(aws, target.stack_name)
     queue = DeadLetters(aws, stack.outputs["DeadLetterQueue"])
-    with queue.taken(MOST) as taken:
+    with queue.taken(MAX_LETTERS) as taken:
         letters = [letter for letter in taken if letter.id.startswith(letter_id or "")]
         if letter_id and len(letters) != 1:
             raise NotFound(f"{counted(len(letters), 'dead letter')} match {letter_id}; give the id of one.")
@@ -65,10 +66,10 @@ def dead_letters(
         hint("Once the cause is fixed", f"gpubatch dead-letters --replay{target.flags}")
     elif not (replay or discard):
         say("There are no dead letters.")
-    if len(taken) == MOST:
-        say(f"There may be more: {MOST:,} are taken at a time.")
+    if len(taken) == MAX_LETTERS:
+        say(f"There may be more: {MAX_LETTERS:,} are taken at a time.")
     if replay and left:
-        raise Exit(1)
+        raise Exit(ERROR)
 
 
 def _replay(queue: DeadLetters, letter: DeadLetter, functions: dict[str, str]) -> DeadLetter | None:

@@ -3,7 +3,6 @@
 import shlex
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +10,10 @@ from typer import Argument, Option
 
 from gpubatch.client.job import Job, pauses
 from gpubatch.client.mirror import DownloadIncomplete, Mirror
-from gpubatch.client.progress import Progress, format_bytes
+from gpubatch.client.progress import Progress
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.job.job import Output
+from gpubatch_cli.downloads import default_folder, say_fetched
 from gpubatch_cli.errors import UsageError
 from gpubatch_cli.options import Group, JobIdOrGroup, Json, Target
 from gpubatch_cli.output import hint, say, show, show_json, warn
@@ -21,7 +21,6 @@ from gpubatch_cli.selection import check_one_of, for_each, group_jobs
 from gpubatch_cli.views.bars import transfer_bar
 from gpubatch_cli.watching import detachable
 
-DOWNLOADS = Path("gpubatch-outputs")
 CHECKPOINT = "checkpoint"
 CODE = "code"
 
@@ -41,7 +40,7 @@ def download(
         bool, Option("--code", help="The code that it ran, in code/, and not its outputs.")
     ] = False,
     follow: Annotated[
-        bool, Option("--follow", "-f", help="Keep outputs and checkpoint in step until the job ends.")
+        bool, Option("--follow", "-f", help="Keep fetching outputs and the checkpoint until the job ends.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -64,15 +63,15 @@ def download(
         )
     client = target.client()
     jobs = [client.job(str(job_id))] if group is None else group_jobs(client, group)
-    subject, chosen = jobs[0].id if group is None else group, folder or to
-    root = chosen or default_folder(jobs[0].id if group is None else group.replace(":", "-"))
+    name, chosen = jobs[0].id if group is None else group, folder or to
+    root = chosen or default_folder(name.replace(":", "-"))
     if code:
         _fetch_code(jobs[0], root / CODE, as_json=as_json)
         return
     copies = [Copy(job, root / job.id if group else root, checkpoints=checkpoints or follow) for job in jobs]
     if follow:
-        say(f"Keeping {root} in step. Ctrl-C stops this, and not the job.")
-        with detachable(subject, target.flags, group=group is not None):
+        say(f"Keeping {root} in sync. Ctrl-C stops this, and not the job.")
+        with detachable(name, target.flags, group=group is not None):
             _follow(copies, quiet=as_json)
     else:
         _print(_sync(copies), quiet=as_json)
@@ -81,8 +80,9 @@ def download(
         show_json({"folder": str(root), "files": [str(path) for path in paths]})
     say_fetched(paths, root)
     if not all(job.ended for job in jobs):
+        subject = name if group is None else f"--group {name}"
         where = f" --to {shlex.quote(str(chosen))}" if chosen else ""
-        hint("More may come. To keep in step", f"gpubatch download --follow {subject}{where}{target.flags}")
+        hint("More may come. To keep fetching", f"gpubatch download --follow {subject}{where}{target.flags}")
 
 
 def _fetch_code(job: Job, folder: Path, *, as_json: bool) -> None:
@@ -91,24 +91,6 @@ def _fetch_code(job: Job, folder: Path, *, as_json: bool) -> None:
     if as_json:
         show_json({"folder": str(folder), "files": [str(path) for path in paths]})
     say(f"Fetched {counted(len(paths), 'file')} of code into ", (str(folder), "bold"))
-
-
-def default_folder(name: str) -> Path:
-    """Under a folder that git, and so the next job's code, leaves out."""
-    DOWNLOADS.mkdir(exist_ok=True)
-    with suppress(FileExistsError), (DOWNLOADS / ".gitignore").open("x") as file:
-        file.write("*\n")
-    return DOWNLOADS / name
-
-
-def say_fetched(paths: Sequence[Path], folder: Path) -> None:
-    size = format_bytes(sum(path.stat().st_size for path in paths if path.exists()))
-    if paths:
-        say(f"Fetched {counted(len(paths), 'file')} ({size}) into ", (str(folder), "bold"))
-    else:
-        say(
-            "There are no outputs. A job keeps what `keep` names, and what it writes in $GPUBATCH_OUTPUT_DIR."
-        )
 
 
 class Copy:

@@ -12,8 +12,9 @@ from typer import Argument
 
 from gpubatch.aws.connect import execute_command
 from gpubatch.domain.launch.shells import JobContainer, encoded, exec_command
-from gpubatch_cli.commands.connect import check_programs, is_local
+from gpubatch_cli.commands.connect import check_programs
 from gpubatch_cli.errors import CommandError
+from gpubatch_cli.loopback import is_local
 from gpubatch_cli.options import JobId, Target
 from gpubatch_cli.output import warn
 
@@ -46,7 +47,7 @@ def exec_in_job(
     argument = encoded(command)
     client = target.client()
     container = client.job(job_id).container()
-    if is_local(client):
+    if is_local(client.api.url):
         os.execv(sys.executable, [sys.executable, "-I", _local_program(container), argument])
     check_programs("Entering a job")
     warn("Entering a job through ECS Exec has not been proven on a real account.")

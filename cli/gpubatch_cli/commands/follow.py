@@ -4,15 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-from gpubatch.client.client import Client
-from gpubatch.client.job import Job
 from gpubatch_cli.options import Group, JobId, JobIdOrGroup, Json, Logs, PipelineId, Target
-from gpubatch_cli.output import hint, say, show, show_json, warn
+from gpubatch_cli.output import hint, say, show_json
 from gpubatch_cli.pipelines import watch_pipeline
 from gpubatch_cli.selection import check_one_of
 from gpubatch_cli.views.logs import LogPrinter
-from gpubatch_cli.views.words import value_text
-from gpubatch_cli.watching import conclude, conclude_group, detachable, follow_group, follow_job
+from gpubatch_cli.watching import detachable, watch_group, watch_job
 
 
 def watch(
@@ -41,28 +38,6 @@ def watch(
         watch_group(client, group, target, logs=logs, as_json=as_json)
     else:
         watch_job(client.job(str(job_id)), target, logs=logs, as_json=as_json)
-
-
-def watch_job(job: Job, target: Target, *, logs: bool, as_json: bool) -> None:
-    follow_job(job, target.flags, LogPrinter(write=say if as_json else show) if logs else None)
-    if as_json:
-        show_json(job.raw)
-    elif job.result is not None:
-        show(value_text(job.result))
-    conclude(job, target.flags)
-
-
-def watch_group(
-    client: Client, name: str, target: Target, *, as_json: bool, logs: bool = False, at_least: int = 0
-) -> None:
-    if logs:
-        warn(
-            f"--logs follows one job, so it shows nothing of a group. For one: gpubatch logs -f ID{target.flags}"
-        )
-    group = follow_group(client, name, target.flags, at_least=at_least)
-    if as_json:
-        show_json(group.model_dump(mode="json"))
-    conclude_group(group, target.flags)
 
 
 def logs(

@@ -1,7 +1,6 @@
 """`init`."""
 
 import json
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, prompt
 
 from gpubatch.client.schema import workload_schema
+from gpubatch.client.settings import stack_name
 from gpubatch.domain.base.wording import listed, printable
 from gpubatch.domain.workload.commands import SCRIPT_SHELL
 from gpubatch.domain.workload.workload_rules import parse_workload
@@ -22,26 +22,25 @@ from gpubatch_cli.moving_in.workload_text import converted_text, first_text
 from gpubatch_cli.options import Gpu, Yes
 from gpubatch_cli.output import hint, interactive, say, warn
 
-_ANY_WORKLOAD = {"name": "any", "image": "any", "command": ["any"]}
-
 
 def init(
-    folder: Annotated[
-        Path, Argument(metavar="[FOLDER]", help="By default, this one.", show_default=False)
-    ] = Path(),
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="By default, this one.")] = Path(),
     source: Annotated[
         Path | None,
         Option(
             "--from", metavar="FILE", help="Convert a Batch job definition, or a SkyPilot or dstack task."
         ),
     ] = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the folder's.")] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The workload's name; by default the folder's.")
+    ] = None,
     command: Annotated[
-        str | None, Option("--command", metavar="COMMAND", help="By default, the likeliest script.")
+        str | None,
+        Option("--command", metavar="COMMAND", help="What to run; by default the likeliest script."),
     ] = None,
     gpu: Gpu = None,
     image: Annotated[
-        str | None, Option(metavar="NAME", help="By default, one that suits the script.")
+        str | None, Option(metavar="NAME", help="The image; by default one that suits the script.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace a workload.yaml that is there.")] = False,
     yes: Yes = False,
@@ -61,7 +60,7 @@ def init(
         raise CommandError(f"{file} is already there.", "Edit it, or replace it with --force.")
     options = {"name": name, "command": command, "gpu": gpu, "image": image}
     given = {field: value for field, value in options.items() if value}
-    parse_workload(_ANY_WORKLOAD | given)
+    parse_workload(starter.REQUIRED_FIELDS | given)
     name = _convert(source, file, given) if source else _describe(file, given, interactive() and not yes)
     say()
     hint("Publish it", f"gpubatch apply {shlex.quote(str(file))}")
@@ -69,7 +68,7 @@ def init(
 
 
 def _convert(source: Path, file: Path, given: dict[str, str]) -> str:
-    kind, draft = convert(source, file.parent, os.environ.get("GPUBATCH_STACK") or "gpubatch")
+    kind, draft = convert(source, file.parent, stack_name(None))
     draft.fields = {"name": starter.name_for(file.parent.resolve())} | draft.fields | given
     _write(file, converted_text(draft.checked(), draft.notes))
     say("Wrote ", (str(file), "bold"), f" from {source}, {kind.value}. What it changed or left out:")
@@ -88,7 +87,7 @@ def _describe(file: Path, given: dict[str, str], asking: bool) -> str:
     else:
         typed = given.get("command") or _answer("Command", _first_command(project, found), asking)
     gpu = given.get("gpu") or _answer("GPU (1 for the cheapest, T4, A10G:4, 24GB...)", "1", asking)
-    command = parse_workload(_ANY_WORKLOAD | {"name": name, "command": typed, "gpu": gpu}).command
+    command = parse_workload(starter.REQUIRED_FIELDS | {"name": name, "command": typed, "gpu": gpu}).command
     is_script = tuple(command[:-1]) == SCRIPT_SHELL
     words = typed.split() if is_script else command
 

@@ -10,6 +10,7 @@ from typer import Option
 from gpubatch.client.client import Client, Filter
 from gpubatch.client.errors import NotFound
 from gpubatch.client.job import Job
+from gpubatch.domain.base.hints import misspelt
 from gpubatch.domain.base.validation import suggest
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.job.job import Status
@@ -36,12 +37,12 @@ def list_jobs(
     owner: Annotated[str | None, Option(metavar="WHO", help="Only those with this owner.")] = None,
     label: Annotated[
         list[str] | None,
-        Option("--label", metavar="K=V", help="Only those with this label, or all of these."),
+        Option("--label", metavar="K=V", help="Only those with this label. Repeatable."),
     ] = None,
     pipeline: PipelineId = None,
     sort: Annotated[
         str | None,
-        Option(metavar="FIELD", help="Lowest first, as in result.loss; -result.accuracy for highest."),
+        Option(metavar="FIELD", help="Lowest first, as in result.loss. For highest first, -result.accuracy."),
     ] = None,
     limit: Annotated[
         int | None,
@@ -59,9 +60,8 @@ def list_jobs(
     """
     field = (sort or "").removeprefix("-")
     if sort is not None and field.partition(".")[0] not in Job.model_fields:
-        raise UsageError(
-            f"A job has no field {field}" + suggest(field, [*Job.model_fields, f"result.{field}"])
-        )
+        close = misspelt(field, Job.model_fields) or f"result.{field} or params.{field}"
+        raise UsageError(f"A job has no field {field}; did you mean {close}?")
     filters: dict[str, Filter] = {
         "workload": workload,
         "status": _status(status),

@@ -13,17 +13,25 @@ from gpubatch_local.serve import serve
 
 
 def local(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 0,
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="The port to listen on; by default any free one.")
+    ] = 0,
     env_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the variables that lead to it here, to be sourced.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write its variables here, for another shell to source.",
+        ),
     ] = None,
     parameter: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="One of the template's parameters.")
+        list[str] | None, Option(metavar="NAME=VALUE", help="One of the template's parameters. Repeatable.")
     ] = None,
     scenario: Annotated[
         str | None, Option(metavar="NAME", help=f"Make the account misbehave: {', '.join(SCENARIOS)}.")
     ] = None,
-    watchdog_seconds: Annotated[float, Option(metavar="N", help="How often the watchdog runs.")] = 60,
+    watchdog_seconds: Annotated[
+        float, Option(metavar="N", help="How often the watchdog runs; by default 60.")
+    ] = 60,
 ) -> None:
     """Run the real template and functions on this machine, with no AWS account and no Docker, until Ctrl-C.
 

@@ -71,13 +71,16 @@ def gpus(
 
 def cost(
     target: Target,
-    month: Annotated[str | None, Option(metavar="YYYY-MM", help="By default this one, in UTC.")] = None,
+    month: Annotated[
+        str | None, Option(metavar="YYYY-MM", help="The month, in UTC; by default this one.")
+    ] = None,
     months: Annotated[
         int | None,
         Option(min=1, max=36, metavar="N", help="How many months to total, up to that one; by default 3."),
     ] = None,
     by: Annotated[
-        Breakdown | None, Option(help="One breakdown of the month; by default both workload and owner.")
+        Breakdown | None,
+        Option(metavar="KIND", help="workload, owner, person or day; by default the first two."),
     ] = None,
     pipeline: PipelineId = None,
     as_json: Json = False,

@@ -1,19 +1,25 @@
 """`rollback`, and a workload's history."""
 
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from gpubatch.client.errors import NotFound
 from gpubatch_cli.errors import CommandError
-from gpubatch_cli.options import Json, Target
+from gpubatch_cli.options import Json, Target, WorkloadName
 from gpubatch_cli.output import hint, say, show, show_json, warn
-from gpubatch_cli.views.workloads import show_changes, show_history, show_triggers, show_workload
+from gpubatch_cli.views.workloads import show_applied, show_history
 
 if TYPE_CHECKING:
     from gpubatch.client.client import Client
+
+
+def current_revision(client: "Client", name: str) -> dict[str, Any] | None:
+    try:
+        return client.workload(name)
+    except NotFound:
+        return None
 
 
 def print_history(client: "Client", name: str, limit: int, *, as_json: bool) -> None:
@@ -28,7 +34,7 @@ def print_history(client: "Client", name: str, limit: int, *, as_json: bool) -> 
 
 def rollback(
     target: Target,
-    name: Annotated[str, Argument(metavar="WORKLOAD", help="Its name.")],
+    name: WorkloadName,
     to: Annotated[
         int | None, Option(min=1, metavar="N", help="The revision; by default the one before the current.")
     ] = None,
@@ -36,15 +42,14 @@ def rollback(
 ) -> None:
     """Apply an earlier revision again, with its code, triggers and pinned images, as a new revision.
 
-    Live jobs keep their own. It also brings back a workload that was deleted.
+    Jobs that have been submitted keep their revision. It also brings back a workload that was deleted.
 
     Examples:
         gpubatch rollback train
         gpubatch rollback train --to 7
     """
-    client, before = target.client(), None
-    with suppress(NotFound):
-        before = client.workload(name)
+    client = target.client()
+    before = current_revision(client, name)
     to = to or _previous(client, name, before)
     after = client.rollback(name, to)
     if as_json:
@@ -53,13 +58,7 @@ def rollback(
         show((name, "bold"), f" is unchanged: revision {after['revision']} is the same as revision {to}.")
     else:
         show("Rolled ", (name, "bold"), f" back to revision {to}, as revision {after['revision']}:")
-        if before is None:
-            show_workload(after, bucket=client.bucket)
-        else:
-            show_changes(before, after)
-            if after["triggers"] and after["triggers"] != before["triggers"]:
-                show("Its triggers are now:")
-                show_triggers(after, client.bucket)
+        show_applied(before, after, client.bucket)
     for warning in after["warnings"]:
         warn(warning)
     if after["changed"]:

@@ -2,10 +2,11 @@
 
 import shlex
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from gpubatch.client.code import select_code
 from gpubatch.client.job import Job
@@ -20,32 +21,27 @@ from gpubatch.domain.workload.request import JobRequest
 from gpubatch.domain.workload.workload_rules import parse_workload
 from gpubatch_cli.ad_hoc import apply_and_start, marks_for, settings_in
 from gpubatch_cli.arguments import pairs, param_values
-from gpubatch_cli.commands.download import default_folder, say_fetched
-from gpubatch_cli.commands.submit import announce, say_submitted, stage, stage_inputs
+from gpubatch_cli.consent import confirm_on_terminal
 from gpubatch_cli.default_image import default_image
-from gpubatch_cli.errors import ERROR, UsageError
-from gpubatch_cli.lost_replies import explaining_lost_replies
+from gpubatch_cli.downloads import default_folder, say_fetched
+from gpubatch_cli.errors import UsageError
 from gpubatch_cli.options import (
-    Gpu,
     IdempotencyKey,
     Input,
     Inputs,
     Json,
     Label,
-    Market,
-    Memory,
+    Resources,
     ResumeFrom,
     Target,
-    Timeout,
-    Vcpus,
 )
-from gpubatch_cli.output import confirm, interactive, say, show, show_json, warn
+from gpubatch_cli.output import say, show_json, warn
 from gpubatch_cli.run_settings import environment_of, say_kept, with_default_keep
 from gpubatch_cli.secret_checks import references_for, warn_of_secrets
 from gpubatch_cli.shipping import say_shipped
 from gpubatch_cli.starter import DEFAULT_IMAGE
+from gpubatch_cli.starting import announce, explaining_lost_replies, say_submitted, stage, stage_inputs
 from gpubatch_cli.views.bars import transfer_bar
-from gpubatch_cli.views.logs import LogPrinter
 from gpubatch_cli.watching import conclude, follow_job
 
 WORKLOAD_FILES = ("workload.yaml", "workload.yml", "workload.json")
@@ -62,13 +58,17 @@ def run(
         Path | None,
         Option("--from", metavar="FILE", help="Take the settings, and the command, from a workload file."),
     ] = None,
-    gpu: Gpu = None,
+    *,
+    resources: Resources,
     image: Annotated[
         str | None, Option(metavar="NAME", help=f"The container image; by default {DEFAULT_IMAGE}.")
     ] = None,
     setup: Annotated[
         str | None,
-        Option(metavar="COMMAND", help="To run first; by default it installs the project's dependencies."),
+        Option(
+            metavar="COMMAND",
+            help="To run first; by default it installs the project's dependencies.",
+        ),
     ] = None,
     cache: Annotated[
         bool | None,
@@ -84,11 +84,13 @@ def run(
     keep: Annotated[
         list[str] | None,
         Option(
-            metavar="PATH", help="A path or pattern to bring home; by default all that the command writes."
+            metavar="PATH",
+            help="A path or pattern to download at the end; by default all that the command writes.",
         ),
     ] = None,
     checkpoint_dir: Annotated[
-        str | None, Option(metavar="DIR", help="The script's own folder, to restore after a lost host.")
+        str | None,
+        Option(metavar="DIR", help="The script's checkpoint folder, restored after a lost host."),
     ] = None,
     resume_args: Annotated[
         str | None, Option(metavar="ARGS", help="Added to the command when a checkpoint was restored.")
@@ -99,7 +101,8 @@ def run(
     input: Input = None,
     inputs: Inputs = None,
     env: Annotated[
-        list[str] | None, Option("--env", "-e", metavar="K=V", help="A variable; not for secrets.")
+        list[str] | None,
+        Option("--env", "-e", metavar="K=V", help="An environment variable, not for secrets. Repeatable."),
     ] = None,
     secret: Annotated[
         list[str] | None,
@@ -113,10 +116,6 @@ def run(
     ] = None,
     label: Label = None,
     resume_from: ResumeFrom = None,
-    vcpus: Vcpus = None,
-    memory: Memory = None,
-    timeout: Timeout = None,
-    market: Market = None,
     to: Annotated[
         Path | None,
         Option(
@@ -133,8 +132,9 @@ def run(
 ) -> None:
     """Ship this folder, run a command in it on a GPU, follow its output, and fetch its files.
 
-    What the command writes in its working directory comes home. It finds its input at $GPUBATCH_INPUT,
-    and each of --inputs at $GPUBATCH_INPUTS_<NAME>.
+    What the command writes in its working directory is downloaded at the end. It finds its input at
+    $GPUBATCH_INPUT, and each of --inputs at $GPUBATCH_INPUTS_<NAME>.
+
     It needs no workload file: it applies one named run-<folder>. Exits with 3 unless the job succeeds.
 
     Examples:
@@ -146,16 +146,11 @@ def run(
     """
     _check_command(command, source, target.flags)
     variables, labels = pairs("--env", env), parse_labels(label or (), "labels")
-    warned = warn_of_secrets(variables, "pass --secret {name}", target.flags)
-    if warned and interactive() and not confirm("Store it as a plain variable anyway?"):
-        raise Exit(ERROR)
+    if warn_of_secrets(variables, "pass --secret {name}", target.flags):
+        confirm_on_terminal("Store it as a plain variable anyway?")
     asked = {
         "image": image,
-        "gpu": gpu,
-        "vcpus": vcpus,
-        "memory": memory,
-        "timeout": timeout,
-        "market": market,
+        **asdict(resources),
         "include": include or None,
         "keep": keep or None,
         "checkpoint_dir": checkpoint_dir,
@@ -199,19 +194,19 @@ def run(
         announce(job, target, watch=False, logs=False, as_json=as_json)
         return
     say_submitted(job)
-    follow_job(job, target.flags, LogPrinter(write=say if as_json else show))
+    follow_job(job, target.flags, logs=True, as_json=as_json)
     if as_json:
         show_json(job.raw)
     if job.started_at and job.outages.ride_out(job.outputs):
-        _bring_home(job, to or default_folder(job.id), started_at)
+        _download(job, to or default_folder(job.id), started_at)
     elif job.status is Status.SUCCEEDED and spec.keep:
         where = "in its working directory" if spec.keep is True else "that `keep` (or --keep) names"
-        say(f"Nothing came home, as it wrote no file {where}.")
+        say(f"Nothing was downloaded, as it wrote no file {where}.")
     if job.status is not Status.SUCCEEDED:
         conclude(job, target.flags)
 
 
-def _bring_home(job: Job, folder: Path, started_at: float) -> None:
+def _download(job: Job, folder: Path, started_at: float) -> None:
     mirror = Mirror(job.outputs, folder, job.outages, spare_after=started_at)
     with transfer_bar("Downloading") as progress:
         paths = mirror.sync(progress)

@@ -4,7 +4,7 @@ import sys
 from typing import Annotated
 
 import typer
-from typer import Argument, Exit
+from typer import Argument
 
 from gpubatch.client.client import Client
 from gpubatch.client.text_files import Unreadable, to_text
@@ -12,9 +12,10 @@ from gpubatch.domain.base.errors import Invalid
 from gpubatch.domain.base.wording import listed
 from gpubatch.domain.workload.secrets import MAX_SECRET_BYTES, secret_path
 from gpubatch.domain.workload.webhooks import SECRETS_FOLDER
-from gpubatch_cli.errors import ERROR, UsageError
+from gpubatch_cli.consent import confirm_on_terminal
+from gpubatch_cli.errors import UsageError
 from gpubatch_cli.options import Json, Target, Yes
-from gpubatch_cli.output import confirm, hint, interactive, say, show_json, show_table, warn
+from gpubatch_cli.output import hint, say, show_json, show_table, warn
 from gpubatch_cli.views import words
 
 
@@ -105,8 +106,7 @@ def _delete(client: Client, path: str, *, yes: bool) -> None:
     users = listed(name for one in client.secrets() if one.reference == path for name in one.used_by)
     verb = "send webhooks" if path.split("/", 2)[2].startswith(SECRETS_FOLDER) else "start"
     used = f", which {users} can't {verb} without" if users else ""
-    if interactive() and not yes and not confirm(f"Delete {path}{used}?"):
-        raise Exit(ERROR)
+    confirm_on_terminal(f"Delete {path}{used}?", yes=yes)
     client.delete_secret(path)
     say(f"Deleted {path}.")
     if users:

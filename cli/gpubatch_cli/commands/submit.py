@@ -1,5 +1,6 @@
 """`submit`."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -11,30 +12,25 @@ from gpubatch.domain.base.wording import counted
 from gpubatch.domain.workload.batching import MAX_FILES
 from gpubatch.domain.workload.labels import parse_labels
 from gpubatch_cli.arguments import check_group_size, grid_points, pairs, param_values
-from gpubatch_cli.commands.follow import watch_group, watch_job
 from gpubatch_cli.errors import UsageError
-from gpubatch_cli.lost_replies import explaining_lost_replies
 from gpubatch_cli.options import (
-    Gpu,
     IdempotencyKey,
     Input,
     Inputs,
     Json,
     Label,
-    LiveJobSummary,
     Logs,
-    Market,
-    Memory,
+    Resources,
     ResumeFrom,
     Target,
-    Timeout,
-    Vcpus,
+    Watch,
 )
-from gpubatch_cli.output import hint, out, say, show, show_json, warn
+from gpubatch_cli.output import hint, say, show_json
+from gpubatch_cli.starting import announce, explaining_lost_replies, pipe_ids, stage, stage_inputs
 from gpubatch_cli.sweep import Sweep, SweepJob
 from gpubatch_cli.views import words
-from gpubatch_cli.views.bars import transfer_bar
 from gpubatch_cli.views.jobs import show_plan
+from gpubatch_cli.watching import watch_group
 
 
 def submit(
@@ -44,16 +40,16 @@ def submit(
     ],
     param: Annotated[
         list[str] | None,
-        Option("--param", "-p", metavar="K=V", help="A parameter, read by its declared type."),
+        Option("--param", "-p", metavar="K=V", help="One of the workload's params. Repeatable."),
     ] = None,
     input: Input = None,
     inputs: Inputs = None,
-    gpu: Gpu = None,
-    vcpus: Vcpus = None,
-    memory: Memory = None,
-    timeout: Timeout = None,
-    market: Market = None,
-    grid: Annotated[list[str] | None, Option(metavar="K=V1,V2", help="A job for each combination.")] = None,
+    *,
+    resources: Resources,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="K=V1,V2", help="A job for each value. Repeat it for every combination."),
+    ] = None,
     each: Annotated[
         str | None, Option(metavar="S3_PREFIX", help="A job for each file under this prefix.")
     ] = None,
@@ -64,11 +60,14 @@ def submit(
     group: Annotated[
         str | None,
         Option(
-            "--group", "-g", metavar="NAME", help="With --grid or --each, adds only what the group lacks."
+            "--group",
+            "-g",
+            metavar="NAME",
+            help="The group to add to. A sweep skips the jobs that it has.",
         ),
     ] = None,
     depends_on: Annotated[
-        list[str] | None, Option(metavar="ID", help="A job that must succeed first.")
+        list[str] | None, Option(metavar="ID", help="A job that must succeed first. Repeatable.")
     ] = None,
     label: Label = None,
     idempotency_key: IdempotencyKey = None,
@@ -76,11 +75,11 @@ def submit(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the host and the price, and start nothing.")
     ] = False,
-    watch: LiveJobSummary = False,
+    watch: Watch = False,
     logs: Logs = False,
     as_json: Json = False,
 ) -> None:
-    """Start a job, or a group of them. Into a pipe, it prints each new job's id.
+    """Start a job, or a group of them. When its output is piped, it prints each new job's id.
 
     Examples:
         gpubatch submit train -p epochs=5 --input data.csv --watch
@@ -110,14 +109,7 @@ def submit(
     client = target.client()
     declared = client.workload(workload)["params"] if given or axes or each is not None else {}
     params = param_values(declared, given)
-    fields: dict[str, Any] = {
-        "gpu": gpu,
-        "vcpus": vcpus,
-        "memory": memory,
-        "timeout": timeout,
-        "market": market,
-        "labels": labels,
-    }
+    fields: dict[str, Any] = asdict(resources) | {"labels": labels}
     fields["depends_on"] = [client.job(one).id for ids in depends_on or () for one in ids.split(",")]
     fields["resume_from"] = resume_from and client.job(resume_from).id
     fields["inputs"] = stage_inputs(client, inputs, dry_run=dry_run)
@@ -170,48 +162,6 @@ def submit(
         watch_group(client, name, target, as_json=as_json, at_least=present + len(jobs))
     else:
         hint("Follow them", f"gpubatch watch --group {name}{target.flags}")
-
-
-def stage(client: Client, source: str | None, *, dry_run: bool = False) -> str | None:
-    if source is None:
-        return None
-    with transfer_bar("Uploading the input") as progress:
-        return client.stage(source, dry_run=dry_run, progress=progress)
-
-
-def stage_inputs(client: Client, given: list[str] | None, *, dry_run: bool = False) -> dict[str, str] | None:
-    uris: dict[str, str] = {}
-    for name, source in pairs("--inputs", given).items():
-        with transfer_bar(f"Uploading {name}") as progress:
-            uris |= client.stage_inputs({name: source}, dry_run=dry_run, progress=progress)
-    return uris or None
-
-
-def pipe_ids(jobs: list[Job]) -> None:
-    """For `ID=$(gpubatch submit ...)`. On a terminal they have been said already, or would flood it."""
-    for job in () if out.is_terminal else jobs:
-        show(job.id)
-
-
-def say_submitted(job: Job) -> None:
-    say("Submitted ", (job.id, "bold"), f": {words.host(job.placement)}." if job.placement else ".")
-
-
-def announce(job: Job, target: Target, *, watch: bool, logs: bool, as_json: bool) -> None:
-    say_submitted(job)
-    if not as_json:
-        pipe_ids([job])
-    if watch or logs:
-        watch_job(job, target, logs=logs, as_json=as_json)
-        return
-    if as_json:
-        show_json(job.raw)
-    if job.diagnosis:
-        say(f"{job.diagnosis.summary} ({job.diagnosis.code})")
-    for warning in job.warnings:
-        warn(warning)
-    subject = f"--pipeline {job.pipeline}" if job.follows else job.id
-    hint("Follow it", f"gpubatch watch {subject}{target.flags}")
 
 
 def _plan_batches(client: Client, sweep: Sweep, group: str, prefix: str, size: int) -> list[SweepJob]:

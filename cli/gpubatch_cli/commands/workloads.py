@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from gpubatch.client.errors import Conflict, NotFound
 from gpubatch.client.git import git_state
@@ -14,15 +14,16 @@ from gpubatch.client.workload_file import WorkloadFile
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.workload.named_inputs import lacking_inputs
 from gpubatch.domain.workload.placeholder_rules import uses_input
-from gpubatch_cli.commands.revisions import print_history
-from gpubatch_cli.errors import ERROR, UsageError
-from gpubatch_cli.options import Json, Target, Yes
-from gpubatch_cli.output import confirm, hint, interactive, say, show, show_json, warn
+from gpubatch_cli.commands.revisions import current_revision, print_history
+from gpubatch_cli.consent import confirm_on_terminal
+from gpubatch_cli.errors import UsageError
+from gpubatch_cli.options import Json, Target, WorkloadName, Yes
+from gpubatch_cli.output import hint, interactive, say, show, show_json, warn
 from gpubatch_cli.secret_checks import warn_of_secrets
 from gpubatch_cli.shipping import say_shipped
 from gpubatch_cli.views import words
 from gpubatch_cli.views.bars import transfer_bar
-from gpubatch_cli.views.workloads import origin, show_changes, show_triggers, show_workload, show_workloads
+from gpubatch_cli.views.workloads import origin, show_applied, show_workload, show_workloads
 from gpubatch_cli.workload_files import load_workloads
 
 if TYPE_CHECKING:
@@ -96,27 +97,21 @@ def apply(
 
 
 def _apply(client: "Client", file: WorkloadFile, *, dry_run: bool, quiet: bool) -> dict[str, Any]:
-    before = None
-    with suppress(NotFound):
-        before = client.workload(file.workload.name)
+    before = current_revision(client, file.workload.name)
     if code := file.code():
         say_shipped(code, flags=False, verb="Would ship" if dry_run else "Shipping")
     with transfer_bar(f"Applying {file.workload.name}") as progress:
         after = client.apply(file, dry_run=dry_run, progress=progress)
     name = (after["name"], "bold")
-    if not quiet:
-        if not after["changed"]:
-            show(name, f" is unchanged, at revision {after['revision']}.")
-            _note_other_commit(client, file, after["revision"])
-        elif before is None:
+    if not quiet and not after["changed"]:
+        show(name, f" is unchanged, at revision {after['revision']}.")
+        _note_other_commit(client, file, after["revision"])
+    elif not quiet:
+        if before is None:
             show("Would create " if dry_run else "Created ", name, f", revision {after['revision']}:")
-            show_workload(after, bucket=client.bucket)
         else:
             show("Would update " if dry_run else "Updated ", name, f" to revision {after['revision']}:")
-            show_changes(before, after)
-            if after["triggers"] and after["triggers"] != before["triggers"]:
-                show("Its triggers would be:" if dry_run else "Its triggers are now:")
-                show_triggers(after, client.bucket)
+        show_applied(before, after, client.bucket, dry_run=dry_run)
     for warning in after["warnings"]:
         warn(warning)
     return after
@@ -147,7 +142,9 @@ def workloads(
     revision: Annotated[int | None, Option(min=1, metavar="N", help="Show this revision of it.")] = None,
     limit: Annotated[
         int,
-        Option("--limit", "-n", min=1, metavar="N", show_default=False, help="Of --history; by default 20."),
+        Option(
+            "--limit", "-n", min=1, metavar="N", help="How many revisions --history shows; by default 20."
+        ),
     ] = 20,
     as_json: Json = False,
 ) -> None:
@@ -180,9 +177,7 @@ def workloads(
         hint("No workloads yet. Write one", "gpubatch init")
 
 
-def delete(
-    target: Target, name: Annotated[str, Argument(metavar="WORKLOAD", help="Its name.")], yes: Yes = False
-) -> None:
+def delete(target: Target, name: WorkloadName, yes: Yes = False) -> None:
     """Remove a workload and its triggers. Its jobs go on, and their records and outputs stay.
 
     Examples:
@@ -191,9 +186,10 @@ def delete(
     client = target.client()
     if interactive() and not yes:
         triggers = counted(len(client.workload(name)["triggers"]), "trigger")
-        if not confirm(f"Delete {name}, which has {triggers}?"):
-            raise Exit(ERROR)
-    waiting = sum(batch.files for batch in client.waiting(name).batches) if _batches(client, name) else 0
+        confirm_on_terminal(f"Delete {name}, which has {triggers}?")
+    waiting = (
+        sum(batch.files for batch in client.waiting(name).batches) if _has_batch_trigger(client, name) else 0
+    )
     followers = _followers(client, name)
     client.delete(name)
     say(f"Deleted {name}.")
@@ -215,7 +211,7 @@ def _followers(client: "Client", name: str) -> list[str]:
     ]
 
 
-def _batches(client: "Client", name: str) -> bool:
+def _has_batch_trigger(client: "Client", name: str) -> bool:
     """False also for a workload that is gone or can't be read, which a delete must still clear up."""
     with suppress(NotFound, Conflict):
         return any(one.get("upload", {}).get("batch") for one in client.workload(name)["triggers"])

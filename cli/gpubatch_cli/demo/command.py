@@ -14,10 +14,10 @@ from gpubatch_local.errors import LocalStackError
 from gpubatch_local.stack import LocalStack
 
 # So that nobody waits ten minutes for the alert.
-REHEARSAL = {"StuckAfterSeconds": "2"}
+PARAMETERS = {"StuckAfterSeconds": "2"}
 
 SIMULATED = """\
-Real:       the template, the five Lambda handlers, the job runner, the data and the training.
+Real:       the template, the Lambda handlers, the job runner, the data and the training.
 Simulated:  all of AWS (Batch, EC2, S3, DynamoDB, IAM, prices, the shortage of GPUs), on this machine.
             Jobs ran as local processes, not in their image. Nothing was billed, or sent anywhere."""
 
@@ -33,7 +33,7 @@ def demo(ui: Annotated[bool, Option("--ui", help="Then open the web page on its 
     """
     show(("gpubatch demo", "bold"), ": the real service on a simulated AWS account, on this machine.")
     try:
-        with LocalStack(parameters=REHEARSAL, watchdog_seconds=1) as stack:
+        with LocalStack(parameters=PARAMETERS, watchdog_seconds=1) as stack:
             _point_at(stack.env)
             client = Client()
             Tour(stack, client).run()

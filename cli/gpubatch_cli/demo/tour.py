@@ -21,7 +21,7 @@ from gpubatch_local.stack import LocalStack
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 180
+TIMEOUT_SECONDS = 180
 INDENT = "   "
 
 
@@ -42,7 +42,7 @@ class Tour:
         for number, (title, step) in enumerate(steps.items(), 1):
             show((f"\n{number}. {title}", "bold"))
             step()
-        show(("\nThe record of it all", "bold"))
+        show(("\nAll the jobs", "bold"))
         _did("gpubatch list")
         show_jobs(list(self._client.jobs()), indent=len(INDENT))
 
@@ -116,12 +116,14 @@ class Tour:
         return job
 
     def _until(self, what: str, condition: Callable[[], T | None]) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         with working(f"Waiting for {what}"):
             while not (value := condition()):
                 if time.monotonic() > deadline:
                     problems = "\n".join(map(str, [*self._stack.problems, *self._stack.denied]))
-                    raise CommandError(f"The demo waited {PATIENCE_SECONDS} s for {what}, in vain.", problems)
+                    raise CommandError(
+                        f"The demo timed out after {TIMEOUT_SECONDS} s, waiting for {what}.", problems
+                    )
                 time.sleep(0.25)
         return value
 

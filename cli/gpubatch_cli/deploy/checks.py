@@ -93,7 +93,7 @@ class Checks:
         self._running_jobs(changing)
 
     def _with_new_hosts(self, stack: Stack, pools: Sequence[Pool], planned: Preview) -> list[Pool]:
-        with self._checking("whether the hosts change, so they are taken to"):
+        with self._checking("whether the hosts change, so it is assumed that they do"):
             template = parse(Stacks(self.aws).template(stack))
             present = Preview(template, stack.parameters, stack.name, str(self.aws.region))
             return [pool for pool in pools if present.hosts(pool.resource) != planned.hosts(pool.resource)]

@@ -14,8 +14,10 @@ from gpubatch.aws.cloudformation import Stack, Stacks
 from gpubatch.client.client import Client
 from gpubatch.domain.base.causes import Finding
 from gpubatch.domain.base.errors import GpubatchError
+from gpubatch.domain.base.wording import gpubatch
 from gpubatch.domain.diagnosis.waiting.free_plan import PLAN_EVIDENCE, free_plan
 from gpubatch.domain.hardware.catalogue import sizes_on
+from gpubatch_cli.consent import require_consent
 from gpubatch_cli.deploy import parameters, removal
 from gpubatch_cli.deploy.checks import Checks
 from gpubatch_cli.deploy.plan import SURVEYED_TYPES, Offerings, Plan, make_plan, models_on
@@ -24,8 +26,9 @@ from gpubatch_cli.deploy.quotas import find_low_quotas, offer_requests
 from gpubatch_cli.deploy.rollout import NEVER_CREATED, require_updatable, roll_out
 from gpubatch_cli.deploy.sam import Sam, find_sam, staged_project
 from gpubatch_cli.errors import CommandError, UsageError
+from gpubatch_cli.loopback import is_local
 from gpubatch_cli.options import Json, Target, Yes
-from gpubatch_cli.output import confirm, err, hint, interactive, say, show, show_json, warn, working
+from gpubatch_cli.output import err, hint, say, show, show_json, warn, working
 from gpubatch_cli.views.diagnosis import show_finding
 
 # A job definition's name holds the stack's, a workload's and a hash, in 128 characters.
@@ -37,13 +40,16 @@ def deploy(
     parameter: Annotated[
         list[str] | None,
         Option(
-            "--parameter", "-p", metavar="NAME=VALUE", help="A template parameter. Later deploys keep it."
+            "--parameter",
+            "-p",
+            metavar="NAME=VALUE",
+            help="A template parameter. Later deploys keep it. Repeatable.",
         ),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and build, but change nothing in AWS.")] = False,
     request_quotas: Annotated[
         bool | None,
-        Option(help="Ask AWS for a G instance quota, if it is too low. By default, you choose."),
+        Option(help="Ask AWS for a G instance quota, if it is too low. By default, it asks you."),
     ] = None,
     force: Annotated[bool, Option("--force", help="Deploy even though a check finds a fault.")] = False,
     yes: Yes = False,
@@ -58,7 +64,9 @@ def deploy(
     """
     name, declarations = _stack_name(target), parameters.declared()
     given = parameters.parse(parameter or [], declarations)
-    executable, aws = find_sam(), _real_account(target)
+    options = [word for pair in given.items() for word in ("--parameter", "=".join(pair))]
+    _refuse_local_stack(f"To change the local stack, start it again:\n{gpubatch(None, 'local', *options)}")
+    executable, aws = find_sam(), target.aws()
     region = str(aws.region)
 
     with working(f"Looking at {region}"):
@@ -86,7 +94,7 @@ def deploy(
         warn("The account is on AWS's Free plan. No job can start until you upgrade it.")
     _stop_for(checks.faults, force=force)
     if not dry_run:
-        _get_consent("Deploy?", yes=yes, default=True)
+        require_consent("Deploy?", yes=yes, default=True)
 
     values, outputs = plan.parameters, {}
     with staged_project() as project:
@@ -131,7 +139,8 @@ def destroy(
         gpubatch destroy
         gpubatch destroy --stack trial --delete-data --yes
     """
-    name, aws = _stack_name(target), _real_account(target)
+    _refuse_local_stack("Ctrl-C in its own terminal removes the local stack.")
+    name, aws = _stack_name(target), target.aws()
     stack = _own_stack(aws, name)
     if stack is None:
         raise CommandError(
@@ -152,7 +161,7 @@ def destroy(
         say(f"  GuardDuty's additions to the stack's VPC, to delete: {', '.join(found.guardduty)}")
     for thing in data:
         say(f"  {thing}: ", ("DELETED for good", "bold red") if delete_data else "kept")
-    _get_consent("Destroy?", yes=yes, default=False)
+    require_consent("Destroy?", yes=yes)
 
     with working("Removing the stack, which takes some minutes"):
         removal.remove_stack(aws, found)
@@ -175,12 +184,12 @@ def _stack_name(target: Target) -> str:
     return target.stack_name
 
 
-def _real_account(target: Target) -> Aws:
-    if os.environ.get("GPUBATCH_API_URL", "").startswith(("http://127.0.0.1", "http://localhost")):
+def _refuse_local_stack(instead: str) -> None:
+    if is_local(os.environ.get("GPUBATCH_API_URL", "")):
         raise UsageError(
-            "This shell is set up for the local stack, not for AWS.", "Run the command in a new terminal."
+            "This shell is set up for the local stack, not for AWS.",
+            f"For AWS, run the command in a new terminal. {instead}",
         )
-    return target.aws()
 
 
 def _own_stack(aws: Aws, name: str) -> Stack | None:
@@ -209,15 +218,6 @@ def _stop_for(faults: list[Finding], *, force: bool) -> None:
     if faults and not force:
         say()
         raise CommandError("Nothing was changed.", "To deploy all the same, pass --force.")
-
-
-def _get_consent(question: str, *, yes: bool, default: bool) -> None:
-    if not yes and not interactive():
-        raise UsageError(
-            "There is no terminal to ask on, so nothing was changed.", "To go ahead, pass --yes."
-        )
-    if not yes and not confirm(question, default=default):
-        raise CommandError("Nothing was changed.")
 
 
 def _outputs_once_it_answers(aws: Aws, name: str, target: Target) -> dict[str, str]:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 import yaml
 
 from gpubatch.assets import project_root
 from gpubatch.domain.base.errors import FieldError, Invalid
+from gpubatch.domain.base.hints import misspelt
 
 Declarations = Mapping[str, Mapping[str, Any]]
 
@@ -34,13 +34,11 @@ def parse(pairs: Iterable[str], declarations: Declarations) -> dict[str, str]:
         if not equals or not written.isalnum():
             errors.append(FieldError("--parameter", "must be Name=Value, such as MaxVcpus=64."))
         elif name is None:
-            close = get_close_matches(written.lower(), names, n=1)
-            advice = (
-                f"Did you mean {names[close[0]]}?" if close else f"Choose from {', '.join(declarations)}."
-            )
+            close = misspelt(written, declarations)
+            advice = f"Did you mean {close}?" if close else f"Choose from {', '.join(declarations)}."
             errors.append(FieldError(written, f"is not a parameter. {advice}"))
         else:
-            values[name] = _as_meant(name, value, declarations[name])
+            values[name] = _normalised(name, value, declarations[name])
             if fault := _fault(name, values[name], declarations[name]):
                 errors.append(FieldError(name, f"{fault}."))
     if errors:
@@ -55,7 +53,7 @@ def check_together(values: Mapping[str, str]) -> None:
         raise Invalid(FieldError(name, f"needs {other} too.") for name, other in missing)
 
 
-def _as_meant(name: str, value: str, declaration: Mapping[str, Any]) -> str:
+def _normalised(name: str, value: str, declaration: Mapping[str, Any]) -> str:
     if (name, value.lower()) == ("Zones", "all"):
         return ""  # with none chosen, the plan takes every zone that sells the GPUs
     if name in _LISTS:

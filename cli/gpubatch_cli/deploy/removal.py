@@ -2,7 +2,9 @@
 
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count, islice
 
 from gpubatch.aws import teardown
 from gpubatch.aws.clients import Aws
@@ -80,10 +82,9 @@ def _clear_vpc(aws: Aws, vpc: str) -> None:
     """CloudFormation can't delete a VPC, or a subnet, that holds something which it didn't make."""
     try:
         teardown.delete_endpoints(aws, teardown.guardduty_endpoints(aws, vpc))
-        for polls in range(_ENDPOINT_POLLS):  # Its security group is in use until it has gone.
+        for _ in islice(_polls(), _ENDPOINT_POLLS):  # Its security group is in use until it has gone.
             if not teardown.guardduty_endpoints(aws, vpc):
                 break
-            _pause(polls)
         for group in teardown.guardduty_groups(aws, vpc):
             teardown.delete_security_group(aws, group)
     except CallFailed as error:
@@ -103,31 +104,28 @@ def _clear_the_way(aws: Aws, removal: Removal) -> None:
 def delete_stack(aws: Aws, stack: Stack) -> None:
     stacks = Stacks(aws)
     stacks.start_deleting(stack)
-    polls = 0
-    while now := stacks.find(stack.id):
-        # The first poll may still show the old status, which can be the failure of an earlier delete.
-        if polls and now.status != "DELETE_IN_PROGRESS":
-            failed = [(name, one) for name, one in stacks.resources(stack).items() if "FAILED" in one.status]
-            reasons = "".join(f"\n  {name}: {one.reason}" for name, one in failed)
-            raise CommandError(
-                f"The stack {stack.name} is {now.status}.{reasons}",
-                "No data was deleted. Fix that, and run the same command again.",
-            )
-        _pause(polls)
-        polls += 1
+    if stacks.find(stack.id):
+        time.sleep(1)  # It may still show its old status, which can be the failure of an earlier delete.
+    if now := settled(stacks, stack):
+        failed = [(name, one) for name, one in stacks.resources(stack).items() if "FAILED" in one.status]
+        reasons = "".join(f"\n  {name}: {one.reason}" for name, one in failed)
+        raise CommandError(
+            f"The stack {stack.name} is {now.status}.{reasons}",
+            "No data was deleted. Fix that, and run the same command again.",
+        )
 
 
 def settled(stacks: Stacks, stack: Stack) -> Stack | None:
     """The stack, once CloudFormation has finished with it."""
-    polls = 0
-    while (now := stacks.find(stack.id)) and now.status.endswith("_IN_PROGRESS"):
-        _pause(polls)
-        polls += 1
-    return now
+    polls = (stacks.find(stack.id) for _ in _polls())
+    return next(now for now in polls if now is None or not now.status.endswith("_IN_PROGRESS"))
 
 
-def _pause(polls: int) -> None:
-    time.sleep(min(1 + polls, _POLL_SECONDS))
+def _polls() -> Iterator[None]:
+    """Yields at once, and then after ever longer pauses."""
+    for pause in count(1):
+        yield
+        time.sleep(min(pause, _POLL_SECONDS))
 
 
 def delete_data(aws: Aws, removal: Removal) -> list[str]:

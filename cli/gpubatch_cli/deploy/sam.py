@@ -56,19 +56,9 @@ class Sam:
     def deploy(self, stack: str, parameters: Mapping[str, str]) -> bool:
         # Quoted, since that is how sam reads a value that is empty or holds "=".
         overrides = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()]
-        return self._run(
-            "deploy",
-            *(
-                "--stack-name",
-                stack,
-                "--capabilities",
-                "CAPABILITY_IAM",
-                "--resolve-s3",
-                "--s3-prefix",
-                stack,
-            ),
-            *("--no-confirm-changeset", "--no-fail-on-empty-changeset", "--parameter-overrides", *overrides),
-        )
+        where = ["--stack-name", stack, "--resolve-s3", "--s3-prefix", stack]
+        how = ["--capabilities", "CAPABILITY_IAM", "--no-confirm-changeset", "--no-fail-on-empty-changeset"]
+        return self._run("deploy", *where, *how, "--parameter-overrides", *overrides)
 
     def _run(self, command: str, *arguments: str) -> bool:
         environment = {"SAM_CLI_TELEMETRY": "0", **os.environ, "PYTHON": sys.executable}

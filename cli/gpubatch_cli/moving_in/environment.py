@@ -79,7 +79,7 @@ class _Planner:
             lines = [*self._version_without_git(), *lines, *self._opencv_libraries()]
         launcher = [*_UV.split(), "run", "--no-sync"] if own_environment and self._program != "uv" else []
         source = self._source or (f"the imports of {self._script}" if lines and self._script else None)
-        notes += self._doubts(own_environment)
+        notes += self._caveats(own_environment)
         return Environment(
             self._image.name, "\n".join(lines) or None, source, launcher, notes, self._env(self._is_package())
         )
@@ -208,7 +208,7 @@ class _Planner:
             return "\n".join(requirements.requirement_lines(self._project, source))
         return self._project.text(source)
 
-    def _doubts(self, own_environment: bool) -> Iterator[str]:
+    def _caveats(self, own_environment: bool) -> Iterator[str]:
         image = self._image
         if own_environment and "torch" in self._versions:
             yield "uv makes an environment of its own, so each job downloads torch."

@@ -14,7 +14,7 @@ from gpubatch.client.job import Job
 from gpubatch.domain.base.errors import GpubatchError
 from gpubatch.domain.base.locations import CHECKPOINTS, OUTPUTS, Location
 from gpubatch.domain.stack import StackFacts
-from gpubatch_cli.verify.jobs import secret_path
+from gpubatch.domain.workload.secrets import secret_path
 from gpubatch_cli.verify.outcomes import lacks_permission
 from gpubatch_cli.verify.trial import PREFIX, RUN_SECONDS, Extra
 from gpubatch_cli.verify.triggers import inputs_of

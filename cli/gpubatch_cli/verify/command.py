@@ -18,9 +18,10 @@ from gpubatch.domain.base.errors import CallFailed
 from gpubatch.domain.hardware.catalogue import MODELS, canonical_model
 from gpubatch.domain.placement.gpu_listing import GpuListing, GpuOffer
 from gpubatch.domain.stack import StackFacts
-from gpubatch_cli.errors import ERROR, INTERRUPTED, CommandError, UsageError
+from gpubatch_cli.consent import require_consent
+from gpubatch_cli.errors import ERROR, INTERRUPTED, UsageError
 from gpubatch_cli.options import Json, Target, Yes
-from gpubatch_cli.output import confirm, hint, interactive, say, show_json, warn, working
+from gpubatch_cli.output import hint, say, show_json, warn, working
 from gpubatch_cli.verify import probe
 from gpubatch_cli.verify.checks import CHECKS, make_checks
 from gpubatch_cli.verify.cleanup import Cleanup, earlier_runs
@@ -35,7 +36,7 @@ def verify(
         str | None, Option(metavar="MODEL", help="Also check one On-Demand host with this GPU, such as T4.")
     ] = None,
     report: Annotated[
-        Path, Option(metavar="FILE", help="Where to write the report.", show_default=True)
+        Path, Option(metavar="FILE", help="For the report; by default gpubatch-verify.json.")
     ] = Path("gpubatch-verify.json"),
     yes: Yes = False,
     as_json: Json = False,
@@ -99,12 +100,7 @@ def _ask_and_clear(trial: Trial, *, yes: bool, report: Path) -> None:
         earlier = earlier_runs(trial.client, caller)
         offer = _offer(trial.client, trial.gpu) if trial.gpu else None
     show_plan(trial, offer, earlier)
-    if not yes and not interactive():
-        raise UsageError(
-            "There is no terminal to ask on, so nothing was started.", "To go ahead, pass --yes."
-        )
-    if not yes and not confirm("Go ahead?"):
-        raise CommandError("Nothing was started.")
+    require_consent("Go ahead?", yes=yes)
     report.open("a").close()  # If it can't be written, say so before anything is paid for.
     for run in earlier:
         cleanup = Cleanup(trial.client, trial.stack, run)

@@ -13,6 +13,7 @@ from gpubatch.client.job import Job
 from gpubatch.domain.base.errors import CallFailed
 from gpubatch.domain.base.wording import gpubatch, lines, span
 from gpubatch.domain.job.job import Status
+from gpubatch.domain.workload.secrets import secret_path
 from gpubatch_cli.verify import probe
 from gpubatch_cli.verify.hosts import Host, host_of
 from gpubatch_cli.verify.outcomes import NotChecked, expect, failure
@@ -148,10 +149,6 @@ def stop_timeout(trial: Trial) -> None:
             fix="The hosts' user data sets ECS_CONTAINER_STOP_TIMEOUT. A host from before the stack's last "
             "update may lack it: run verify again once those have gone.",
         )
-
-
-def secret_path(stack: str, run: str) -> str:
-    return f"/{stack}/{run}"
 
 
 def secret(trial: Trial) -> None:

@@ -1,4 +1,4 @@
-"""The report of a run, with nothing in it that names the account or opens it."""
+"""The report of a run, with nothing in it that identifies the account or gives access to it."""
 
 import platform
 import re
@@ -64,7 +64,7 @@ def passed(trial: Trial, outcomes: Iterable[Outcome]) -> bool:
 
 
 def private_names(stack: StackFacts, parameters: Mapping[str, str], api_url: str) -> dict[str, str]:
-    """What can't be told by its shape, and what stands in for each."""
+    """The private names that no pattern would find, each with its replacement."""
     own = (
         "AlertEmail",
         "SlackWebhookSecret",
@@ -87,17 +87,16 @@ def redacted(value: Any, names: Mapping[str, str]) -> Any:
         return [redacted(item, names) for item in value]
     if not isinstance(value, str):
         return value
-    named = {
-        # A short name counts only as a whole word, or a bucket named `job` would garble the report.
-        re.escape(name) if len(name) >= 12 else rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])": names[
-            name
-        ]
-        for name in sorted(names, key=len, reverse=True)
-    }
+    named = {_pattern_for(name): names[name] for name in sorted(names, key=len, reverse=True)}
     # URLs and ARNs go first: a stand-in within one would hide where it ends.
     for pattern, stand_in in (_URLS_AND_ARNS | named | _OTHER_SHAPES).items():
         value = re.sub(pattern, stand_in, value)
     return value
+
+
+def _pattern_for(name: str) -> str:
+    """A short name counts only as a whole word, or a bucket named `job` would garble the report."""
+    return re.escape(name) if len(name) >= 12 else rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])"
 
 
 def _setting(value: str) -> str:

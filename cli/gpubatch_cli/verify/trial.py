@@ -56,10 +56,10 @@ class Trial:
         self._stopped = threading.Event()
         self._steps: dict[object, Future[Any]] = {}
         self._lock = threading.Lock()
-        self._started = self._moved_at = time.monotonic()
+        self._started = self._last_change_at = time.monotonic()
 
     def begin(self) -> None:
-        self._started = self._moved_at = time.monotonic()
+        self._started = self._last_change_at = time.monotonic()
 
     @property
     def seconds(self) -> float:
@@ -110,22 +110,22 @@ class Trial:
         return {name: value for name, value in workload.items() if value is not None}
 
     def apply(self, suffix: str, mode: Callable[[str], None], **fields: Any) -> str:
-        self._go_on()
+        self._raise_if_stopped()
         return str(self.client.apply(self.workload(suffix, mode, **fields))["name"])
 
     def submit(self, purpose: str, workload: str, **request: Any) -> Job:
-        self._go_on()
+        self._raise_if_stopped()
         return self.keep(purpose, self.client.submit(workload, **request))
 
     def keep(self, purpose: str, job: Job) -> Job:
-        self.jobs[purpose], self._moved_at = job, time.monotonic()
+        self.jobs[purpose], self._last_change_at = job, time.monotonic()
         return job
 
     def poll(self, look: Callable[[], T | None], seconds: float) -> T | None:
         """The first answer that is true, or None if there is none in time."""
         until, pause = time.monotonic() + seconds, pauses()
         while True:
-            self._go_on()
+            self._raise_if_stopped()
             late = time.monotonic() >= until
             if found := self.client.api.outages.ride_out(look):
                 return found
@@ -140,11 +140,11 @@ class Trial:
         def look() -> bool:
             before = job.status
             if job.refresh().status is not before:
-                self._moved_at = time.monotonic()
+                self._last_change_at = time.monotonic()
             if job.ended or until(job):
                 return True
             waits = job.status is not Status.RUNNING
-            if waits and time.monotonic() - self._moved_at >= patience(job.diagnosis, stuck_after):
+            if waits and time.monotonic() - self._last_change_at >= patience(job.diagnosis, stuck_after):
                 self._give_up(job)
             return False
 
@@ -178,7 +178,7 @@ class Trial:
             self.end_early(why)  # Nearly every check needs such a host.
         raise Failed(why)
 
-    def _go_on(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopped.is_set():
             raise Stopped
 

@@ -5,7 +5,7 @@ from gpubatch.domain.base.wording import listed
 from gpubatch.domain.diagnosis.waiting.readiness import Checkup, Pool
 from gpubatch.domain.hardware.resources import MARKETS
 from gpubatch_cli.output import Piece, show, show_table
-from gpubatch_cli.views.diagnosis import show_finding, show_fix
+from gpubatch_cli.views.diagnosis import show_finding, show_fix, show_not_checked
 
 _STYLES = {"ok": "green", "warning": "yellow", "fault": "red"}
 
@@ -34,10 +34,7 @@ def show_checkup(checkup: Checkup) -> None:
     for finding, pools in _grouped(checkup.pools):
         show()
         show_finding(finding, heading="Every pool" if len(pools) == len(checkup.pools) else _named(pools))
-    if checkup.not_checked:
-        show(("\nNot checked:", "dim"))
-        for line in checkup.not_checked:
-            show((f"  {line}", "dim"))
+    show_not_checked(checkup.not_checked)
 
 
 def _named(pools: list[Pool]) -> str:

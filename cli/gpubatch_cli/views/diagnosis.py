@@ -13,10 +13,14 @@ def show_diagnosis(diagnosis: Diagnosis, *, heading: str = "", console: Console 
     for other in diagnosis.others:
         console.print()
         show_finding(other, heading="Also", console=console)
-    if diagnosis.not_checked:
+    show_not_checked(diagnosis.not_checked, console)
+
+
+def show_not_checked(checks: list[str], console: Console = out) -> None:
+    if checks:
         console.print(styled(("\nNot checked:", "dim")))
-        for check in diagnosis.not_checked:
-            console.print(styled((wrapped(check, console, "  "), "dim")))
+    for check in checks:
+        console.print(styled((wrapped(check, console, "  "), "dim")))
 
 
 def show_finding(finding: Finding, *, heading: str = "", console: Console = out) -> None:

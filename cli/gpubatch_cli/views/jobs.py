@@ -12,7 +12,7 @@ from gpubatch.domain.base.wording import counted
 from gpubatch.domain.job.job import Attempt, Delivery, Source, Status
 from gpubatch.domain.job.report import GpuUse
 from gpubatch.domain.job.time_spent import TimeSpent
-from gpubatch_cli.output import Piece, show, show_table, warn
+from gpubatch_cli.output import Piece, show, show_facts, show_table, warn
 from gpubatch_cli.views import words
 from gpubatch_cli.views.diagnosis import show_diagnosis
 from gpubatch_cli.views.metrics import last_values, progress_text
@@ -35,7 +35,7 @@ def field_of(job: Job, path: str) -> Any:
 def show_job(job: Job) -> None:
     show((job.id, "bold"), "  ", job.workload, "  ", words.coloured(job.status))
     show()
-    show_table(["", ""], [[(name, "dim"), text] for name, text in _facts(job) if text], indent=2)
+    show_facts(_facts(job))
     if job.history:
         show()
         rows: list[list[Piece]] = [
@@ -104,10 +104,16 @@ def _delivery(delivery: Delivery) -> str:
 
 def _source(source: Source) -> Iterator[tuple[str, str | None]]:
     yield "Command", words.shortened(words.command(source.command), 400)
-    yield "Image", source.image + (f" ({source.image_digest[:19]})" if source.image_digest else "")
+    yield (
+        "Image",
+        source.image + (f" ({words.short_hash(source.image_digest)})" if source.image_digest else ""),
+    )
     if source.code_sha256:
         commit = source.git_commit and words.commit(source.git_commit, dirty=source.git_dirty)
-        yield "Code", f"sha256:{source.code_sha256[:12]}" + (f", from {commit}" if commit else "")
+        yield (
+            "Code",
+            words.short_hash(f"sha256:{source.code_sha256}") + (f", from {commit}" if commit else ""),
+        )
 
 
 def timing(job: Job) -> str:
@@ -157,10 +163,8 @@ def show_jobs(jobs: Sequence[Job], fields: Sequence[str] = (), *, indent: int = 
         columns["GPU"] = [words.gpus_of(job.placement) if job.placement else words.NOTHING for job in jobs]
         columns["CREATED"] = [words.ago(job.created_at) for job in jobs]
         columns["BY"] = [words.shortened(job.submitted_by or f"({job.trigger.source})", 24) for job in jobs]
-    columns["RAN"] = [
-        words.span(job.started_at, job.finished_at) if job.started_at else words.NOTHING for job in jobs
-    ]
-    columns["COST"] = [words.dollars(job.cost.spent_usd) if job.cost else words.NOTHING for job in jobs]
+    columns["RAN"] = [ran_for(job) for job in jobs]
+    columns["COST"] = [cost_of(job) for job in jobs]
     if any(job.source and job.source.ad_hoc for job in jobs):
         columns["REV"] = [str(job.revision or words.NOTHING) for job in jobs]
         columns["COMMAND"] = _commands(jobs)
@@ -198,6 +202,14 @@ def _cell(value: Any) -> str:
     return words.shortened(text.rstrip("/").rpartition("/")[2] if text.startswith("s3://") else text, 40)
 
 
+def ran_for(job: Job) -> str:
+    return words.span(job.started_at, job.finished_at) if job.started_at else words.NOTHING
+
+
+def cost_of(job: Job) -> str:
+    return words.dollars(job.cost.spent_usd) if job.cost else words.NOTHING
+
+
 def why_of(job: Job) -> str:
     why = job.diagnosis.code if job.diagnosis else ""
     if not why and job.status is Status.REJECTED:
@@ -223,7 +235,7 @@ def show_plan(job: Job, count: int = 1) -> None:
         ("At most", f"{ceiling}, if every attempt ran to its timeout{after_moves}"),
         ("Params", words.shortened(words.assignments(job.params), 400) if count == 1 else ""),
     ]
-    show_table(["", ""], [[(name, "dim"), text] for name, text in facts if text])
+    show_facts(facts, indent=0)
     shown = {(place.instance_type, place.market) for place in others}
     if passed_over := [one for one in job.passed_over if (one.instance_type, one.market) not in shown]:
         show()

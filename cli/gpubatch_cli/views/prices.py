@@ -20,10 +20,13 @@ _RIGHT = ("MEMORY", "CC", "SPOT", "ON-DEMAND", "ZONES", "QUOTA")
 
 def show_gpus(listing: GpuListing) -> None:
     show_table(["GPU", *_COLUMNS], [[offer.model, *_cells(offer)] for offer in listing.gpus], right=_RIGHT)
+    off = [offer for offer in listing.gpus if not offer.enabled and offer.zones != []]
     blocked: dict[tuple[str, str], list[str]] = {}
     for offer in listing.gpus:
-        if not offer.can_start:
+        if not offer.can_start and offer not in off:
             blocked.setdefault((offer.why, offer.fix), []).append(offer.model)
+    if off:  # Their fixes differ only in the model's name, so one stands for all.
+        blocked[off[0].why, off[0].fix] = [offer.model for offer in off]
     for (why, fix), models in blocked.items():
         show((f"\n{', '.join(models)}: ", "bold"), why)
         show_fix(fix)

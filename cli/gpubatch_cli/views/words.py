@@ -81,3 +81,8 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def short_hash(text: str) -> str:
+    """`sha256:` and twelve digits. Other text stays whole."""
+    return text[:19] if text.startswith("sha256:") else text

@@ -9,12 +9,19 @@ from typing import Any
 
 from gpubatch.domain.workload.cron import next_times
 from gpubatch.domain.workload.workload import READ_ONLY_FIELDS
-from gpubatch_cli.output import show, show_table
+from gpubatch.domain.workload.workload_rules import parse_workload
+from gpubatch_cli.output import show, show_facts, show_table
+from gpubatch_cli.starter import REQUIRED_FIELDS
 from gpubatch_cli.views import words
 
 Json = Mapping[str, Any]
 _CHANGE_WIDTH = 200
 _CHANGE_CONTEXT = 30
+_WORDED = {
+    *("name", "image", "code", "setup", "cache", "command", "inputs", "mounts", "keep", "checkpoint_dir"),
+    *("resume_args", "gpu", "grow", "market", "timeout", "sidecars", "secrets", "webhook", "params", "env"),
+    *("metrics", "triggers"),
+}
 
 
 def show_workload(workload: Json, *, code: str | None = None, bucket: str | None = None) -> None:
@@ -23,7 +30,7 @@ def show_workload(workload: Json, *, code: str | None = None, bucket: str | None
     facts = [
         ("Image", workload["image"]),
         ("Pinned to", workload.get("image_digest") or ""),
-        ("Code", code or _short_hash(workload.get("code", ""))),
+        ("Code", code or words.short_hash(workload.get("code", ""))),
         ("Setup", words.command(workload.get("setup", []))),
         (
             "Caches",
@@ -46,9 +53,25 @@ def show_workload(workload: Json, *, code: str | None = None, bucket: str | None
         *(("Secret", f"{name} from {reference}") for name, reference in workload["secrets"].items()),
         ("Webhook", _webhook(workload["webhook"]) if "webhook" in workload else ""),
         *(("Param", _param(name, param)) for name, param in workload["params"].items()),
+        ("Variables", ", ".join(workload["env"])),
+        *(("Metric", f"{name} from {pattern}") for name, pattern in workload.get("metrics", {}).items()),
+        *_other_fields(workload),
         *_triggers(workload, bucket),
     ]
-    _show_facts(facts)
+    show_facts(facts)
+
+
+def _other_fields(workload: Json) -> Iterator[tuple[str, str]]:
+    """Each field that has no wording of its own, unless it has its default."""
+    defaults = parse_workload(REQUIRED_FIELDS).normal_form()
+    for name, value in workload.items():
+        if name not in _WORDED | READ_ONLY_FIELDS and value not in (None, defaults.get(name)):
+            text = (
+                ", ".join(map(words.value_text, value))
+                if isinstance(value, list)
+                else words.value_text(value)
+            )
+            yield name.replace("_", " ").capitalize(), words.shortened(text, 400) or "none"
 
 
 def _webhook(webhook: Json) -> str:
@@ -61,12 +84,15 @@ def _mount(path: str, mount: Json) -> str:
     return f"{source} at {path}, {'read-only' if mount['read_only'] else 'writable'}"
 
 
-def show_triggers(workload: Json, bucket: str) -> None:
-    _show_facts(_triggers(workload, bucket))
-
-
-def _show_facts(facts: Sequence[tuple[str, str]]) -> None:
-    show_table(["", ""], [[(name, "dim"), text] for name, text in facts if text or not name], indent=2)
+def show_applied(before: Json | None, after: Json, bucket: str, *, dry_run: bool = False) -> None:
+    """A new workload in full, or else what changed."""
+    if before is None:
+        show_workload(after, bucket=bucket)
+        return
+    show_changes(before, after)
+    if after["triggers"] and after["triggers"] != before["triggers"]:
+        show("Its triggers would be:" if dry_run else "Its triggers are now:")
+        show_facts(_triggers(after, bucket))
 
 
 def show_workloads(workloads: Sequence[Json]) -> None:
@@ -166,17 +192,13 @@ def flattened(workload: Json) -> Iterator[tuple[str, str]]:
         elif name in ("command", "setup"):
             yield name, words.command(value)
         else:
-            yield name, gpu_text(value) if name == "gpu" else _short_hash(words.value_text(value))
+            yield name, gpu_text(value) if name == "gpu" else words.short_hash(words.value_text(value))
 
 
 def _settings(fields: Json) -> str:
     return ", ".join(
         f"{name} {words.value_text(one)}" for name, one in fields.items() if one not in ("", [], {})
     )
-
-
-def _short_hash(text: str) -> str:
-    return text[:19] if text.startswith("sha256:") else text
 
 
 def _param(name: str, param: Json) -> str:

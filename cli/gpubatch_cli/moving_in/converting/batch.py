@@ -8,7 +8,7 @@ from gpubatch.domain.base.wording import listed
 from gpubatch.domain.workload.placeholder_rules import BATCH_REFERENCE
 from gpubatch.domain.workload.secrets import is_secret_name, looks_secret
 from gpubatch_cli.moving_in.converting.data import set_batch_mounts
-from gpubatch_cli.moving_in.converting.draft import Draft, whole
+from gpubatch_cli.moving_in.converting.draft import Draft, least_integer
 from gpubatch_cli.moving_in.converting.section import Section
 
 # What Batch adds to its answer, and what the stack provides for every job.
@@ -28,16 +28,16 @@ def convert(document: Any, draft: Draft) -> None:
             "command", "write the image's own; to let each request replace it, set `allow_overrides: true`"
         )
     if shared := main.section("linuxParameters").text("sharedMemorySize"):
-        draft.set(shared_memory=format_size(whole(shared, "sharedMemorySize")))
+        draft.set(shared_memory=format_size(least_integer(shared, "sharedMemorySize")))
     draft.set(sidecars=[{"name": one.text("name") or "sidecar", **_container(one, draft)} for one in others])
     _set_params(source.pairs("parameters"), draft)
 
     if seconds := source.section("timeout").text("attemptDurationSeconds"):
-        draft.set(timeout=format_duration(whole(seconds, "timeout.attemptDurationSeconds")))
+        draft.set(timeout=format_duration(least_integer(seconds, "timeout.attemptDurationSeconds")))
     else:
         draft.note("timeout", "Batch set no limit, and the default here is 24h")
     attempts = source.section("retryStrategy").text("attempts")
-    if attempts and (retries := whole(attempts, "retryStrategy.attempts") - 1):
+    if attempts and (retries := least_integer(attempts, "retryStrategy.attempts") - 1):
         draft.set(retries=retries)
         draft.note("retryStrategy", "a lost host or a failed pull is retried, but never a failed command")
     if role := draft.fields.get("role"):
@@ -63,7 +63,8 @@ def _one_definition(document: Any) -> Any:
         held = f"holds {listed(sorted(names))}" if names else "is empty"
         raise Invalid.at("jobDefinitions", f"{held}; describe one, with --job-definition-name")
     order = [
-        (one.text("status") != "INACTIVE", whole(one.text("revision") or "0", "revision")) for one in sections
+        (one.text("status") != "INACTIVE", least_integer(one.text("revision") or "0", "revision"))
+        for one in sections
     ]
     return listing[order.index(max(order))]
 
@@ -102,10 +103,8 @@ def _containers(source: Section, draft: Draft) -> tuple[Section, list[Section]]:
 def _container(source: Section, draft: Draft) -> dict[str, Any]:
     source.skip(*_PROVIDED)
     asked = {one.text("type"): one.text("value") for one in source.sections("resourceRequirements")}
-    vcpus, memory = (
-        source.text("vcpus"),
-        source.text("memory"),
-    )  # the older spelling, which the newer overrides
+    # `resourceRequirements` overrides these older fields.
+    vcpus, memory = source.text("vcpus"), source.text("memory")
     vcpus, memory = asked.get("VCPU") or vcpus, asked.get("MEMORY") or memory
     for secret in source.sections("secrets"):
         secret.skip("valueFrom")
@@ -116,9 +115,9 @@ def _container(source: Section, draft: Draft) -> dict[str, Any]:
         "registry_secret": _registry_secret(source, draft),
         "env": draft.variables(variables),
         "command": _command(source.texts("command"), draft),
-        "gpu": whole(asked.get("GPU") or "0", f"{source.path}.resourceRequirements"),
-        "vcpus": vcpus and whole(vcpus, f"{source.path}.vcpus"),
-        "memory": memory and format_size(whole(memory, f"{source.path}.memory")),
+        "gpu": least_integer(asked.get("GPU") or "0", f"{source.path}.resourceRequirements"),
+        "vcpus": vcpus and least_integer(vcpus, f"{source.path}.vcpus"),
+        "memory": memory and format_size(least_integer(memory, f"{source.path}.memory")),
     }
     return {name: value for name, value in fields.items() if value or name == "gpu"}
 

@@ -36,12 +36,11 @@ def _file_system(volume: Section) -> dict[str, Any] | None:
     for section in (efs, files, access):
         section.skip("transitEncryption", "transitEncryptionPort", "iam")  # Both are always on here.
     root = efs.text("rootDirectory") or files.text("rootDirectory") or "/"
+    access_point = access.text("accessPointId") or files.text("accessPointArn") or ""
     fields = {
         "file_system": efs.text("fileSystemId") or files.text("fileSystemArn"),
         "path": "" if root == "/" else posixpath.join("/", root),
-        "access_point": (access.text("accessPointId") or files.text("accessPointArn") or "").rpartition("/")[
-            2
-        ],
+        "access_point": access_point.rpartition("/")[2],
     }
     return {name: value for name, value in fields.items() if value} if fields["file_system"] else None
 

@@ -1,4 +1,4 @@
-"""A workload in the making, with the list of what could not be carried over into it."""
+"""The workload that a conversion builds, with the list of what could not be carried over into it."""
 
 import re
 import unicodedata
@@ -20,8 +20,8 @@ from gpubatch.domain.workload.workload import Workload
 from gpubatch.domain.workload.workload_rules import parse_workload
 from gpubatch_cli.moving_in.converting.section import Section
 from gpubatch_cli.moving_in.secrets import without_secrets
+from gpubatch_cli.starter import REQUIRED_FIELDS
 
-_STAND_INS = {"name": "any", "image": "any", "command": ["any"]}
 _ADVICE = {
     "volumes files": "give a job its data with `inputs` or `mounts`, and name where it saves in `keep` and "
     "`checkpoint_dir`",
@@ -107,7 +107,7 @@ class Draft:
         compute_capability: str | None = None,
     ) -> None:
         models = list(dict.fromkeys(filter(None, (self._model(field, name) for name in names))))
-        number = whole(count or "1", field)
+        number = least_integer(count or "1", field)
         if "A100" in models and memory and _is_over(memory, MODELS["A100"].memory_gb):
             # Other tools have one name for both cards.
             models = list(dict.fromkeys("A100-80GB" if name == "A100" else name for name in models))
@@ -141,11 +141,11 @@ class Draft:
     def checked(self) -> dict[str, Any]:
         """The fields, in the manual's order. What a workload would refuse stays, with a note, for the user to fix."""
         try:
-            parse_workload(_STAND_INS | self.fields)
+            parse_workload(REQUIRED_FIELDS | self.fields)
         except Invalid as invalid:
             for field, message in invalid.errors:
                 self.note(field or "workload", f"needs your attention: it {message.rstrip('.?')}")
-        if missing := [name for name in _STAND_INS if name not in self.fields]:
+        if missing := [name for name in REQUIRED_FIELDS if name not in self.fields]:
             self.note(listed(missing), "the file has none, and a workload needs one; add it")
         order = ("name", "image", "code", "setup", *Workload.model_fields)
         return {name: self.fields[name] for name in order if name in self.fields}
@@ -167,7 +167,7 @@ def _is_over(size: str, gb: int) -> bool:
         return False  # The workload's own check names it.
 
 
-def whole(text: str, field: str) -> int:
+def least_integer(text: str, field: str) -> int:
     """The least whole number that `4`, `4+`, `0.5` or `2..8` allows."""
     found = re.fullmatch(r"(\d{1,9})(?:\.(\d+))?(\+|\.\.\d*)?|\.\.\d+", text.strip())
     if not found:

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from gpubatch.domain.base.errors import Invalid
-from gpubatch_cli.moving_in.converting.draft import Draft, least_size, usable_memory, whole
+from gpubatch_cli.moving_in.converting.draft import Draft, least_integer, least_size, usable_memory
 from gpubatch_cli.moving_in.converting.section import Section
 from gpubatch_cli.moving_in.converting.tasks import note_nodes, one_host_variables, set_scripts
 
@@ -123,7 +123,7 @@ def _set_resources(resources: Section, draft: Draft) -> None:
         else _least(resources, "cpu")
     )
     if counted := re.search(r"(?<![a-z\d])[\d.]+", cpu or ""):  # it may name an architecture too, as `x86:8`
-        draft.set(vcpus=whole(counted[0], "resources.cpu"))
+        draft.set(vcpus=least_integer(counted[0], "resources.cpu"))
     if "arm" in (cpu or ""):
         draft.note("resources.cpu", "hosts are x86-64")
     draft.set(

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from gpubatch_cli.moving_in.converting.data import set_skypilot_inputs
-from gpubatch_cli.moving_in.converting.draft import Draft, least_size, usable_memory, whole
+from gpubatch_cli.moving_in.converting.draft import Draft, least_integer, least_size, usable_memory
 from gpubatch_cli.moving_in.converting.section import Section
 from gpubatch_cli.moving_in.converting.tasks import note_nodes, one_host_variables, set_scripts
 
@@ -75,7 +75,7 @@ def _set_resources(resources: Section, draft: Draft) -> None:
     elif host:
         draft.set_gpu_of_host("resources.instance_type", host)
     if cpus := first("cpus"):
-        draft.set(vcpus=whole(cpus, "resources.cpus"))
+        draft.set(vcpus=least_integer(cpus, "resources.cpus"))
     if not re.fullmatch(r"[\d.]+x", memory := first("memory") or ""):  # `4x` is for each vCPU
         draft.set(memory=usable_memory(least_size(memory), "resources.memory"))
     else:

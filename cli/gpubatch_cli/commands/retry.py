@@ -1,5 +1,6 @@
 """`retry`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
@@ -7,27 +8,22 @@ from typer import Option
 from gpubatch.domain.base.wording import counted
 from gpubatch.domain.job.job import Status
 from gpubatch_cli.arguments import pairs
-from gpubatch_cli.commands.follow import watch_group
-from gpubatch_cli.commands.submit import announce, pipe_ids
 from gpubatch_cli.errors import UsageError
-from gpubatch_cli.lost_replies import explaining_lost_replies
 from gpubatch_cli.options import (
-    Gpu,
     Group,
     IdempotencyKey,
     JobIdOrGroup,
     Json,
-    LiveJobSummary,
     Logs,
-    Market,
-    Memory,
+    Resources,
     Target,
-    Timeout,
-    Vcpus,
+    Watch,
 )
 from gpubatch_cli.output import hint, say, show_json, warn
 from gpubatch_cli.retrying import Retrier
 from gpubatch_cli.selection import check_one_of, for_each, group_jobs, in_dependency_order
+from gpubatch_cli.starting import announce, explaining_lost_replies, pipe_ids
+from gpubatch_cli.watching import watch_group
 
 
 def retry(
@@ -41,13 +37,10 @@ def retry(
         list[str] | None,
         Option("--param", "-p", metavar="K=V", help="With --latest, a parameter to add or change."),
     ] = None,
-    gpu: Gpu = None,
-    vcpus: Vcpus = None,
-    memory: Memory = None,
-    timeout: Timeout = None,
-    market: Market = None,
+    *,
+    resources: Resources,
     idempotency_key: IdempotencyKey = None,
-    watch: LiveJobSummary = False,
+    watch: Watch = False,
     logs: Logs = False,
     as_json: Json = False,
 ) -> None:
@@ -70,14 +63,13 @@ def retry(
     if param and not latest:
         raise UsageError("A plain retry keeps the job's params.", "To change them, add --latest.")
     client = target.client()
-    changes = {"gpu": gpu, "vcpus": vcpus, "memory": memory, "timeout": timeout, "market": market}
-    changes["idempotency_key"] = idempotency_key
+    changes = asdict(resources) | {"idempotency_key": idempotency_key}
     retrier = Retrier(client, changes, pairs("-p", param), latest=latest, flags=target.flags)
     if group is None:
         old = client.job(str(job_id))
         with explaining_lost_replies(f"--workload {old.workload}", target.flags):
             new = retrier.retry(old)
-        if old.retried_by not in (None, new.id):
+        if old.retried_by not in (None, new.id) and not new.replayed:
             warn(f"{old.id} was retried before, as {old.retried_by}. This starts one more job.")
         announce(new, target, watch=watch, logs=logs, as_json=as_json)
         return

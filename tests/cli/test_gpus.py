@@ -1,0 +1,11 @@
+"""What `gpubatch gpus` says below its table."""
+
+from gpubatch.domain.placement.account import AccountFacts
+from gpubatch.domain.placement.gpu_listing import list_gpus
+from gpubatch_cli.views.prices import show_gpus
+
+
+def test_the_models_that_are_off_share_one_paragraph(capsys):
+    show_gpus(list_gpus(AccountFacts(region="us-east-1", models=["T4"]), {}))
+
+    assert capsys.readouterr().out.count("gpubatch deploy") == 1
