@@ -4,8 +4,8 @@ import pytest
 
 from gpubatch.runner.base.folders import File, Listing, Stamp
 from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.saving.open_files import OpenFile
 from gpubatch.runner.saving.readiness import assess
-from gpubatch.runner.saving.writers import OpenFile
 
 
 def file_at(name, time):

@@ -72,7 +72,7 @@ SAFEGUARDS = [
     safeguard(
         "files that changed just before a death are in doubt",
         TORN,
-        ("saving/writers.py", "elif changed_at >= self.changed_after or", "elif"),
+        ("saving/open_files.py", "elif changed_at >= self.changed_after or", "elif"),
     ),
     safeguard(
         "an unfinished output replaces no whole one",

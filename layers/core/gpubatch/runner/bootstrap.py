@@ -13,6 +13,7 @@ import time
 from urllib.request import ProxyHandler, Request, build_opener
 
 env = os.environ
+opener = build_opener(ProxyHandler({}))  # The image's proxy could not reach the credentials endpoint.
 
 
 def sha256(data: bytes) -> str:
@@ -20,8 +21,7 @@ def sha256(data: bytes) -> str:
 
 
 def get(url: str, headers: "dict[str, str]") -> bytes:
-    """Ignores the image's proxy, which could not reach the credentials endpoint."""
-    return bytes(build_opener(ProxyHandler({})).open(Request(url, headers=headers), timeout=20).read())
+    return bytes(opener.open(Request(url, headers=headers), timeout=20).read())
 
 
 def s3_url(uri: str, region: str) -> str:
@@ -43,7 +43,7 @@ def credentials() -> "dict[str, str]":
 
 
 def signed_headers(url: str, region: str, keys: "dict[str, str]") -> "dict[str, str]":
-    """Signature Version 4, for a GET whose path needs no encoding. `signing` has the general case."""
+    """Signature Version 4, for a GET whose path needs no encoding. `s3/signing.py` has the general case."""
     _, _, host, path = url.split("/", 3)
     now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     scope = f"{now[:8]}/{region}/s3/aws4_request"

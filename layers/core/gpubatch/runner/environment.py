@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import os
 import random
 import re
 import socket
 import tempfile
-from typing import Any, Mapping
+from typing import Mapping
 
 from .base.report import Report
+from .base.sources import source_of
 from .manifest import Manifest
 
 MAX_VARIABLE_BYTES = 128 * 1024  # Linux's MAX_ARG_STRLEN, for NAME=value and its terminator
@@ -89,10 +89,9 @@ def command_environment(
 
 def _library(workspace: Workspace) -> str:
     """A folder with `gpubatch_job` alone in it. It goes last on the path, so it hides none of the user's modules."""
-    spec: Any = importlib.util.find_spec(f"{__package__}.gpubatch_job")
     folder = workspace.make("python")
     with open(os.path.join(folder, "gpubatch_job.py"), "w", encoding="utf-8") as file:
-        file.write(spec.loader.get_source(spec.name))
+        file.write(source_of("gpubatch_job"))
     return folder
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Mapping, NoReturn
 
 from .attempt import Attempt
 from .base.parallel import in_background
+from .base.periodic import poll
 from .base.report import Failure, Report, failure_from, log
 from .base.tuning import Tuning
 from .logs.relay import RecentOutput, relayed_output
@@ -102,7 +103,7 @@ class Runner:
         except Exception as error:
             if not isinstance(error, (Failure, S3Error, OSError)):
                 traceback.print_exc()  # This is a bug in the runner itself.
-            self._report.fail(failure_from(error, "The runner could not go on.", "Retry the job."))
+            self._report.fail(failure_from(error, "The runner could not go on."))
 
     def _supervise(self, recent: RecentOutput) -> bool:
         """Returns whether the job ran to its end, rather than out of time after a stop signal."""
@@ -147,7 +148,7 @@ class Runner:
     def _watch_for_spot_notice(self, attempt: Attempt) -> None:
         endpoint = metadata_endpoint(self._environ)
         if endpoint:
-            self._host_goes_at = SpotNotices(endpoint).wait(self._tuning.spot_poll)
+            self._host_goes_at = poll(SpotNotices(endpoint).look, self._tuning.spot_poll)
             left = max(self._host_goes_at - time.time(), 0)
             log(f"EC2 takes this Spot host back in {left:.0f} seconds, so the job's work is being saved now")
             attempt.answer_spot_notice(left * FINISH_A_SAVE)
@@ -159,11 +160,9 @@ class Runner:
         return self._failed_sidecar is not None
 
     def _watch_sidecars(self, attempt: Attempt) -> None:
-        from .stopping.sidecars import (
-            wait_for_failed_sidecar,  # Imported late, so that other jobs start sooner.
-        )
+        from .stopping.sidecars import failed_sidecar  # Imported late, so that other jobs start sooner.
 
-        failed = wait_for_failed_sidecar(self._environ, self._tuning.sidecar_poll)
+        failed = poll(lambda: failed_sidecar(self._environ), self._tuning.sidecar_poll)
         # Sidecars also stop when the whole job does. And a command that has ended is left to be saved.
         if not (self._stop_signal or self._host_goes_at or attempt.command_has_ended):
             self._failed_sidecar = failed

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import stat
 import time
 from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
+
+from .units import MIB
 
 CLOCK_TICK_SECONDS = 0.02  # File times advance in ticks, which are shorter than this.
 
@@ -158,6 +161,14 @@ def opened(path: str) -> Iterator[tuple[int, Stamp]]:
         yield descriptor, Stamp.of(status)
     finally:
         os.close(descriptor)
+
+
+def sha256_of(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for chunk in iter(lambda: file.read(MIB), b""):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def stamp_at(path: str) -> Stamp | None:

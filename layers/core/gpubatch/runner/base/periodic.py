@@ -5,10 +5,21 @@ from __future__ import annotations
 import math
 import threading
 import time
-from typing import Callable
+from typing import Callable, TypeVar
 
 from .parallel import in_background
 from .report import log
+
+T = TypeVar("T")
+
+
+def poll(look: Callable[[], T | None], seconds: float) -> T:
+    """Returns the first thing that `look` finds."""
+    while True:
+        found = look()
+        if found:
+            return found
+        time.sleep(seconds)
 
 
 class Periodic:

@@ -58,7 +58,7 @@ def disk_full(evidence: str, exit_code: int = 1) -> Failure:
     return Failure("The host's disk is full.", [evidence], fix, "disk_full", exit_code)
 
 
-def failure_from(error: Exception, summary: str, fix: str) -> Failure:
+def failure_from(error: Exception, summary: str, fix: str = "Retry the job.") -> Failure:
     """`fix` is the fallback, for an error that doesn't bring a better one."""
     if isinstance(error, Failure):
         return error

@@ -21,7 +21,7 @@ from ..base.folders import dividing_time
 from ..base.parallel import in_background
 from ..base.periodic import Periodic
 from ..base.report import Failure, Report, log, some_of
-from ..base.units import MIB
+from ..base.units import MIB, size_text
 from ..environment import CACHE_TOKEN, Workspace
 from ..manifest import Manifest
 from ..s3.client import S3, Location, S3Error
@@ -231,7 +231,7 @@ class Cache:
         self._report.stopwatch.enter("fetching")
         try:
             if entry["size"] > shutil.disk_usage(self._folder).free / 2:
-                raise OSError(f"its {_size(entry['size'])} would take over half of the free disk")
+                raise OSError(f"its {size_text(entry['size'])} would take over half of the free disk")
             listing = self._store.read_listing(entry["sha256"])
         except Exception as error:
             return self._not_restored(part, error)
@@ -247,7 +247,7 @@ class Cache:
             self._as_restored[part] = self._scan(part)[0]
         day = time.strftime("%Y-%m-%d", time.gmtime(entry["saved_at"]))
         log(
-            f"restored {NAMES[part]} from the cache: {_size(entry['size'])}, saved on {day} by job {entry['job']}"
+            f"restored {NAMES[part]} from the cache: {size_text(entry['size'])}, saved on {day} by job {entry['job']}"
         )
         return True
 
@@ -321,13 +321,13 @@ class Cache:
     def _save(self, part: str, changes: Changes, *, here: bool = False) -> None:
         if changes.size > MAX_PART_BYTES:
             self._report.warn(
-                f"Not cached: {_size(changes.size)} of {NAMES[part]}, over {_size(MAX_PART_BYTES)}."
+                f"Not cached: {size_text(changes.size)} of {NAMES[part]}, over {size_text(MAX_PART_BYTES)}."
             )
             return
         sha256 = self._store.save(changes, self._secrets.values())
         self._saved[self._keys[f"{part} here" if here else part]] = {"sha256": sha256, "size": changes.size}
         if changes.entries:
-            log(f"saved {NAMES[part]} to the cache: {_size(changes.size)}")
+            log(f"saved {NAMES[part]} to the cache: {size_text(changes.size)}")
 
     @contextlib.contextmanager
     def _or_go_on(self, verb: str) -> Iterator[None]:
@@ -345,7 +345,3 @@ def _files(changes: Changes, with_times: bool) -> dict[str, tuple[int, int]]:
         for path, status in changes.entries.items()
         if not stat.S_ISDIR(status.st_mode)
     }
-
-
-def _size(count: int) -> str:
-    return f"{count / 1024 / MIB:,.1f} GiB" if count >= 1024 * MIB else f"{count / MIB:,.1f} MiB"

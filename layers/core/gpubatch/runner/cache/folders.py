@@ -13,15 +13,8 @@ from ..environment import Workspace
 # The folder that is the container's own file system. Whoever runs a job outside a container sets it.
 ROOT_VARIABLE = "GPUBATCH_CONTAINER_ROOT"
 _VARIABLES = (
-    *(
-        "XDG_CACHE_HOME",
-        "HF_HOME",
-        "HF_HUB_CACHE",
-        "HUGGINGFACE_HUB_CACHE",
-        "TRANSFORMERS_CACHE",
-        "TORCH_HOME",
-    ),
-    *("SENTENCE_TRANSFORMERS_HOME", "KERAS_HOME", "PIP_CACHE_DIR", "UV_CACHE_DIR"),
+    *("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "SENTENCE_TRANSFORMERS_HOME"),
+    *("XDG_CACHE_HOME", "TORCH_HOME", "KERAS_HOME", "PIP_CACHE_DIR", "UV_CACHE_DIR"),
 )
 _NOT_INSTALLED = ("proc", "sys", "dev", "run", "var/log", "var/lib/amazon", "managed-agents")
 _SHARED_FILE_SYSTEMS = re.compile(r"nfs\d?|efs|lustre|cifs|fuse.*")
@@ -35,7 +28,7 @@ def root_of(environ: Mapping[str, str]) -> str:
 def confine(environment: dict[str, str], root: str, workspace: Workspace) -> None:
     """Brings the home folder and the caches into the container, since nothing outside it is read or restored."""
     for name in ("HOME", *_VARIABLES):
-        if os.path.isabs(environment.get(name, "")) and not _holds(root, environment[name]):
+        if os.path.isabs(environment.get(name, "")) and not is_inside(environment[name], root.rstrip("/")):
             del environment[name]
     if "HOME" not in environment:
         environment["HOME"] = workspace.make("home")
@@ -100,10 +93,6 @@ class CacheFolders:
             for path in resolved
             if path.startswith(self._root) and not any(is_inside(path, mount) for mount in self._shared)
         ]
-
-
-def _holds(root: str, path: str) -> bool:
-    return (os.path.realpath(path) + "/").startswith(root)
 
 
 def _shared_mounts() -> list[str]:

@@ -8,12 +8,11 @@ import hashlib
 import json
 import os
 import re
-from http.client import HTTPException
 from typing import Any, Iterator, Mapping, NamedTuple
-from urllib.request import ProxyHandler, build_opener
 
+from ..base.endpoints import NoAnswer, ask
+from ..base.folders import sha256_of
 from ..base.units import MIB
-from ..s3.transfer import CHUNK_BYTES
 from .setup_plan import SetupPlan
 
 MAX_MENTIONED = 500
@@ -37,9 +36,8 @@ def image_id(environ: Mapping[str, str]) -> str | None:
     """Of the image that this container really runs, whatever its tag names by now."""
     url = environ.get("ECS_CONTAINER_METADATA_URI_V4")
     for _ in range(3 if url else 0):  # The agent throttles, when many containers start at once.
-        with contextlib.suppress(OSError, HTTPException, ValueError, KeyError):
-            answer = build_opener(ProxyHandler({})).open(str(url), timeout=2).read()
-            return str(json.loads(answer)["ImageID"]) or None
+        with contextlib.suppress(NoAnswer, ValueError, KeyError):
+            return str(json.loads(ask(str(url)))["ImageID"]) or None
     return None
 
 
@@ -108,9 +106,7 @@ def _digest(path: str, working_folder: str) -> str:
             status = os.stat(path)
             return f"{status.st_size} {status.st_mtime_ns}"
         else:
-            with open(path, "rb") as file:
-                for chunk in iter(lambda: file.read(CHUNK_BYTES), b""):
-                    digest.update(chunk)
+            return sha256_of(path)
     return digest.hexdigest()
 
 

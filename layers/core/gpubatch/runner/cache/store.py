@@ -16,7 +16,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, Iterator, NamedTuple, Sequence, TypeVar
-from urllib.parse import quote
 
 from ..base.folders import FileChanged, Stamp, opened
 from ..base.units import MIB
@@ -155,7 +154,7 @@ class Store:
             raise Abandoned
         place = self._folder.child(sha256)
         headers = {
-            "x-amz-copy-source": quote(f"{place.bucket}/{place.key}", "/~"),
+            "x-amz-copy-source": place.as_copy_source,
             "x-amz-metadata-directive": "REPLACE",
             "x-amz-tagging-directive": "REPLACE",
         }

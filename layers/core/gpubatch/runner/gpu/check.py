@@ -11,6 +11,7 @@ import time
 from typing import Any, Mapping, NamedTuple
 
 from ..base.report import Failure, Report, log
+from ..base.sources import source_of
 from . import probe
 from .usage import Gpu, NoGpu, read_gpus
 
@@ -124,12 +125,11 @@ def _ask(
     python: str, name: str, environment: Mapping[str, str], folder: str | None, deadline: float
 ) -> dict[str, Any]:
     """A process for each framework: together they fight over the GPU's memory, and one may crash."""
-    loader: Any = probe.__spec__.loader
     if time.monotonic() >= deadline:
         return {"installed": False}  # The framework that used up the time already has a warning.
     try:
         answer = subprocess.run(
-            [python, "-c", loader.get_source(probe.__name__), name],
+            [python, "-c", source_of("gpu.probe"), name],
             env={**environment, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
             cwd=folder,
             stdin=subprocess.DEVNULL,

@@ -5,16 +5,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shutil
 import tarfile
 
-from ..base.folders import is_inside, is_plain_relative
+from ..base.folders import is_inside, is_plain_relative, sha256_of
 from ..base.report import Failure, Report, some_of
 from ..s3.client import S3, Location, S3Error
-from ..s3.transfer import CHUNK_BYTES, download
+from ..s3.transfer import download
 
 APPLY_AGAIN = "Apply the workload again, then submit a new job."
 
@@ -22,12 +21,9 @@ APPLY_AGAIN = "Apply the workload again, then submit a new job."
 def fetch_code(s3: S3, uri: str, sha256: str, folder: str, report: Report) -> None:
     archive = folder + ".tar.gz"
     download(s3, Location.parse(uri), archive)
-    digest = hashlib.sha256()
-    with open(archive, "rb") as file:
-        for chunk in iter(lambda: file.read(CHUNK_BYTES), b""):
-            digest.update(chunk)
-    if digest.hexdigest() != sha256:
-        evidence = [f"{uri} has SHA-256 {digest.hexdigest()}, not {sha256}."]
+    found = sha256_of(archive)
+    if found != sha256:
+        evidence = [f"{uri} has SHA-256 {found}, not {sha256}."]
         raise Failure("The shipped code is not what was applied.", evidence, APPLY_AGAIN)
     skipped = unpack(archive, folder)
     os.remove(archive)

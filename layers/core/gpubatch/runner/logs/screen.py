@@ -11,9 +11,8 @@ import re
 
 MAX_ROWS = 200
 MAX_ROW_BYTES = 64 * 1024
-END_OF_OUTPUT = (
-    b"\x1b[0z"  # A private control sequence: what is held is final, and the next text starts a line.
-)
+# This private control sequence says that what is held is final, and that the next text starts a line.
+END_OF_OUTPUT = b"\x1b[0z"
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;:]*m")
 _SEQUENCE = rb"\x1b\[[0-9;?]{0,12}[@-ln-~]"  # Any but a colour.
@@ -49,9 +48,7 @@ class Screen:
         self._reach = 0  # How many rows above the last one the cursor has gone back to.
         self._went_up = False
         self._cut = b""
-        self._interrupted = (
-            b""  # The line of a bar that an ordinary line has displaced, until its next drawing.
-        )
+        self._interrupted = b""  # A bar that an ordinary line has displaced, until its next drawing.
         self._log: list[bytes] = []
 
     def feed(self, data: bytes) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import time
 from typing import Any, Callable, Mapping
 
 from ..base.parallel import in_background
+from ..base.sources import source_of
 from ..logs.relay import Backlog
 from .series import Metrics
 
@@ -52,8 +52,7 @@ class LogMetrics:
             self._worker.kill()
 
     def _run(self, patterns: Mapping[str, str], poll_seconds: float) -> None:
-        spec: Any = importlib.util.find_spec(f"{__package__}.pattern_worker")
-        command = [sys.executable, "-I", "-S", "-c", spec.loader.get_source(spec.name)]
+        command = [sys.executable, "-I", "-S", "-c", source_of("monitoring.pattern_worker")]
         try:
             with subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL

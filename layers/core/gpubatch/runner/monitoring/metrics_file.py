@@ -7,10 +7,10 @@ import contextlib
 import json
 import os
 import re
-import stat
 import time
 from typing import Any, Callable
 
+from ..base.folders import FileChanged, Stamp, opened
 from .series import Metrics
 
 READ_BYTES = 2 * 1024 * 1024  # In one round, so that a flood leaves the interpreter to the log and the saves.
@@ -35,13 +35,8 @@ class MetricsFile:
 
     def read(self, max_behind: int = MAX_BEHIND_BYTES) -> bool:
         """Takes in some new lines. Returns whether there are more."""
-        with contextlib.suppress(OSError):
-            descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe in its place would block.
-            try:
-                status = os.fstat(descriptor)
-                return stat.S_ISREG(status.st_mode) and self._read(descriptor, status, max_behind)
-            finally:
-                os.close(descriptor)
+        with contextlib.suppress(OSError, FileChanged), opened(self._path) as (descriptor, stamp):
+            return self._read(descriptor, stamp, max_behind)
         return False
 
     def finish(self, deadline: float) -> None:
@@ -51,23 +46,23 @@ class MetricsFile:
         self.read(max_behind=LAST_BYTES)
         self._take(b"\n", time.time())
 
-    def _read(self, descriptor: int, status: os.stat_result, max_behind: int) -> bool:
+    def _read(self, descriptor: int, stamp: Stamp, max_behind: int) -> bool:
         if os.pread(descriptor, len(self._mark), self._offset - len(self._mark)) != self._mark:
             self._take(b"\n", time.time())
             self._offset, self._mark = 0, b""
-        if status.st_size - self._offset > max_behind:
+        if stamp.size - self._offset > max_behind:
             self._warn(
                 "Some lines of GPUBATCH_METRICS_FILE were skipped, because they came too fast. Write fewer."
             )
-            self._offset, self._mark = status.st_size - LAST_BYTES, b""
+            self._offset, self._mark = stamp.size - LAST_BYTES, b""
             self._rest, self._skips_line = b"", True
         now = time.time()
         data = os.pread(descriptor, READ_BYTES, self._offset)
         if not data:
             self._since = now
             return False
-        share = len(data) / max(status.st_size - self._offset, len(data))
-        written_at = min(max(status.st_mtime, self._since), now)
+        share = len(data) / max(stamp.size - self._offset, len(data))
+        written_at = min(max(stamp.mtime_ns / 1e9, self._since), now)
         self._offset += len(data)
         self._mark = (self._mark + data[-256:])[-256:]
         self._take(data, self._since + (written_at - self._since) * share)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from typing import Iterator, NamedTuple
+from typing import Collection, Iterator, Mapping, NamedTuple
 
+SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh")
 EXITING_FLAG = 0x4  # The kernel's PF_EXITING.
 
 
@@ -46,6 +47,18 @@ def process(pid: int) -> Process | None:
     exiting = not ended and bool(int(fields[6]) & EXITING_FLAG)
     parent, group, session = map(int, fields[1:4])
     return Process(pid, name, state, parent, group, session, exiting, ended, int(fields[49]), int(fields[19]))
+
+
+def with_descendants(roots: Collection[int], table: Mapping[int, Process]) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for one in table.values():
+        children.setdefault(one.parent, []).append(one.pid)
+    found, seen = list(roots), set(roots)
+    for pid in found:
+        new = [child for child in children.get(pid, ()) if child not in seen]
+        found += new
+        seen.update(new)
+    return found
 
 
 def is_running(pid: int) -> bool:

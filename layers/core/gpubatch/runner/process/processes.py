@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from typing import Any, Collection, Iterator, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
-from ..base.report import Failure
 from ..logs.relay import mark_end_of_output
 from . import proc
-from .proc import Process
+from .guards import start_guard
+from .proc import Process, with_descendants
+from .start_failure import start_failure
 
-# Kills a group when its standard input closes, which happens however the runner dies.
-GUARD = ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"']
 PR_SET_CHILD_SUBREAPER = 36
 GUEST = "GPUBATCH_EXEC"  # This variable is 1 in all that comes from `gpubatch exec`.
 # A process that waits on a device obeys no signal, so these waits are bounded.
@@ -68,9 +66,9 @@ class Processes:
                     command, env=environment, cwd=folder, start_new_session=True, **options
                 )
             except (OSError, ValueError) as error:
-                raise _not_started(command[0], error, environment) from error
+                raise start_failure(command[0], error, environment) from error
             self._started.add(process.pid)
-            self._guards[process.pid] = _guard(process.pid)
+            self._guards[process.pid] = start_guard(f"-s KILL -- -{process.pid}", own_session=True)
             return process
 
     def start_guest(
@@ -109,11 +107,11 @@ class Processes:
             pids = proc.pids()
             self._strangers &= pids
             table = {one.pid: one for one in map(proc.process, sorted(pids - self._strangers)) if one}
-            found = _with_descendants([pid for pid, one in table.items() if self._is_member(one)], table)
+            found = with_descendants([pid for pid, one in table.items() if self._is_member(one)], table)
             self._members = {pid: table[pid].started for pid in found}
             others = {pid: one for pid, one in table.items() if pid not in self._members}
             known = [pid for pid, one in others.items() if not one.parent or one.parent in self._strangers]
-            self._strangers.update(_with_descendants(known, others))
+            self._strangers.update(with_descendants(known, others))
             for pid in found:
                 if table[pid].ended:
                     self._note_end(table[pid])
@@ -134,7 +132,7 @@ class Processes:
                 or one.session in self._guest_sessions
                 or proc.started_with(pid, f"{GUEST}=1")
             ]
-            self._guests = {(pid, members[pid].started) for pid in _with_descendants(guests, members)}
+            self._guests = {(pid, members[pid].started) for pid in with_descendants(guests, members)}
             return {pid: one for pid, one in members.items() if (pid, one.started) not in self._guests}
 
     def reap(self) -> None:
@@ -189,7 +187,7 @@ class Processes:
         """A shell or a launcher around the script would die of a signal that only the script expects."""
         with self._lock:
             members = self.members()
-            family = _with_descendants([pid for pid in members if members[pid].session == command], members)
+            family = with_descendants([pid for pid in members if members[pid].session == command], members)
             handlers = [pid for pid in family if proc.catches(pid, number)]
             for pid in handlers:
                 _signal(pid, number)
@@ -251,18 +249,6 @@ class Processes:
             guard.communicate()
 
 
-def _with_descendants(roots: Collection[int], table: Mapping[int, Process]) -> list[int]:
-    children: dict[int, list[int]] = {}
-    for one in table.values():
-        children.setdefault(one.parent, []).append(one.pid)
-    found, seen = list(roots), set(roots)
-    for pid in found:
-        new = [child for child in children.get(pid, ()) if child not in seen]
-        found += new
-        seen.update(new)
-    return found
-
-
 def _signal(pid: int, number: int) -> bool:
     try:
         os.kill(pid, number)
@@ -271,38 +257,5 @@ def _signal(pid: int, number: int) -> bool:
     return True
 
 
-def _guard(group: int) -> subprocess.Popen[bytes] | None:
-    with contextlib.suppress(OSError):  # an image may have no shell
-        return subprocess.Popen(
-            [*GUARD, str(group)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    return None
-
-
 def _signal_group(group: int, number: int) -> bool:
     return _signal(-group, number)
-
-
-def _not_started(program: str, error: Exception, environment: Mapping[str, str]) -> Failure:
-    """With a shell's exit codes: 127 for not found, 126 for found but not runnable."""
-    number = getattr(error, "errno", None)
-    if number == errno.ENOENT:
-        if program == "python":
-            fix = "This image has python3 but no python. Use python3."
-        elif "/" in program:
-            fix = "Check the path, and the script's #! line: Windows line endings break it."
-        else:
-            fix = f"Install it in the image or with `setup`. For a script in your code, write ./{program}."
-        evidence = [f"PATH is {environment.get('PATH', 'not set')}."]
-        return Failure(f"The command was not found: {program}", evidence, fix, exit_code=127)
-    if number == errno.EACCES:
-        fix = f"Make it executable (chmod +x), or name its interpreter, as in [sh, {program}]."
-    elif number == errno.ENOEXEC:
-        fix = "Give a script a #! line. A binary must be built for amd64 Linux."
-    else:
-        fix = "An argument must be under 128 KiB, with no NUL. Read such params from $GPUBATCH_PARAMS_FILE."
-    return Failure(f"The command could not be started: {program}", [str(error)], fix, exit_code=126)

@@ -11,7 +11,6 @@ import array
 import contextlib
 import fcntl
 import functools
-import importlib.util
 import json
 import os
 import shutil
@@ -25,6 +24,7 @@ from typing import Any, Mapping
 
 from ..base.parallel import in_background
 from ..base.report import Failure, log
+from ..base.sources import source_of
 from .processes import GUEST, Processes, Stopped
 from .shell_client import JOB_ENDED, KILLED, SOCKET
 
@@ -52,16 +52,14 @@ class Shells:
         shutil.rmtree(self._home, ignore_errors=True)
 
     def _install(self, program: str) -> socket.socket:
-        shutil.rmtree(
-            self._home, ignore_errors=True
-        )  # On the local stack, an earlier attempt may have left it.
+        # On the local stack, an earlier attempt may have left it.
+        shutil.rmtree(self._home, ignore_errors=True)
         os.mkdir(self._home, 0o700)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(os.path.join(self._home, SOCKET))
         listener.listen()
-        spec: Any = importlib.util.find_spec(f"{__package__}.shell_client")
         with open(program, "w", encoding="utf-8") as file:
-            file.write(f"#!{sys.executable} -I\n{spec.loader.get_source(spec.name)}")
+            file.write(f"#!{sys.executable} -I\n{source_of('process.shell_client')}")
         os.chmod(program, 0o700)
         return listener
 

@@ -43,6 +43,10 @@ class Location(NamedTuple):
         separator = "/" if self.key and not self.key.endswith("/") else ""
         return Location(self.bucket, self.key + separator + name)
 
+    @property
+    def as_copy_source(self) -> str:
+        return quote(f"{self.bucket}/{self.key}", "/~")
+
     def __str__(self) -> str:
         return f"s3://{self.bucket}/{self.key}"
 
@@ -104,6 +108,11 @@ class S3Error(Exception):
     @property
     def transient(self) -> bool:
         return self.status in (0, 408, 429) or self.status >= 500 or self.code in TRANSIENT
+
+    @property
+    def worth_another_transfer(self) -> bool:
+        """NoSuchUpload follows the completion of a multipart upload whose reply was lost."""
+        return self.transient or self.code == "NoSuchUpload"
 
     @property
     def fix(self) -> str | None:

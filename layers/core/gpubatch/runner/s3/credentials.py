@@ -5,14 +5,12 @@ Keys in the environment are ignored on purpose: they may be the user's, for anot
 
 from __future__ import annotations
 
-import calendar
 import json
 import threading
 import time
-import urllib.request
-from http.client import HTTPException
 from typing import Mapping
 
+from ..base.endpoints import NoAnswer, ask, parse_time
 from .signing import Credentials
 
 ECS_ENDPOINT = "http://169.254.170.2"
@@ -25,17 +23,11 @@ def credentials_url(environ: Mapping[str, str]) -> str:
     return ECS_ENDPOINT + relative if relative else environ["AWS_CONTAINER_CREDENTIALS_FULL_URI"]
 
 
-def parse_time(text: str) -> float:
-    """Reads 2026-01-31T23:59:59Z. strptime would cost an import at every start."""
-    return calendar.timegm(tuple(map(int, text[:19].replace("T", "-").replace(":", "-").split("-"))))
-
-
 class ContainerCredentials:
     def __init__(self, environ: Mapping[str, str]) -> None:
         token = environ.get("AWS_CONTAINER_AUTHORIZATION_TOKEN")
         self._url = credentials_url(environ)
         self._headers = {"Authorization": token} if token else {}
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         self._lock = threading.Lock()
         self._current: Credentials | None = None
         self._expires_at = 0.0
@@ -48,7 +40,7 @@ class ContainerCredentials:
             if self._current is None or now >= min(self._refresh_at, self._expires_at):
                 try:
                     self._current, self._expires_at = self._fetch()
-                except (OSError, HTTPException, ValueError, KeyError) as error:
+                except (NoAnswer, ValueError, KeyError) as error:
                     if self._current is None or now >= self._expires_at:
                         raise ConnectionError(f"no credentials for the job's role: {error}") from error
                 self._refresh_at = max(self._expires_at - REFRESH_MARGIN_SECONDS, now + ASK_AGAIN_SECONDS)
@@ -59,8 +51,6 @@ class ContainerCredentials:
             self._current = None
 
     def _fetch(self) -> tuple[Credentials, float]:
-        request = urllib.request.Request(self._url, headers=self._headers)
-        with self._opener.open(request, timeout=10) as response:
-            answer = json.load(response)
+        answer = json.loads(ask(self._url, self._headers, timeout=10))
         expires_at = parse_time(answer["Expiration"])
         return Credentials(answer["AccessKeyId"], answer["SecretAccessKey"], answer["Token"]), expires_at

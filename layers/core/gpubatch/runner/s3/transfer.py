@@ -6,7 +6,6 @@ import contextlib
 import os
 from http.client import HTTPResponse, IncompleteRead
 from typing import Callable, Iterator, Mapping, NamedTuple
-from urllib.parse import quote
 from xml.etree import ElementTree
 
 from ..base.folders import FileChanged
@@ -149,7 +148,7 @@ def has_digest(content: Content, digest: str) -> bool:
 def copy(s3: S3, source: Location, head: Head, target: Location, part_bytes: int = COPY_PART_BYTES) -> None:
     """Within S3, so no byte passes through the host. A copy may answer 200 and then fail: see `read_xml`."""
     origin = {
-        "x-amz-copy-source": quote(f"{source.bucket}/{source.key}", "/~"),
+        "x-amz-copy-source": source.as_copy_source,
         "x-amz-copy-source-if-match": head.etag,
     }
     parts = parts_of(head.size, part_bytes)

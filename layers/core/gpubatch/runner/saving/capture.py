@@ -16,10 +16,11 @@ from .checkpoints import Checkpoints
 from .databases import is_database
 from .destination import MAX_GROWING_BYTES, is_marker
 from .journal import Journal, common_outputs, is_rewritten
+from .open_files import OpenFile, Unfinished, is_log
 from .outputs import Outputs
-from .readiness import Candidate, Patience, assess, is_log
+from .readiness import Candidate, Patience, assess
 from .snapshot import Snapshot
-from .writers import OpenFile, Unfinished, Writers
+from .writers import Writers
 
 
 class Copying(enum.IntEnum):
@@ -144,9 +145,8 @@ class Capture:
             candidate.files[name].path for name, file in candidate.kept_open.items() if not is_log(name, file)
         }
         databases = {file.path for file in moment.unfinished_outputs.values() if is_database(file.path)}
-        went_on = (
-            self._journal.read() != noted
-        )  # The outputs may have the lines of an input that is not counted.
+        # If the loop went on, the outputs may have the lines of an input that is not counted.
+        went_on = self._journal.read() != noted
         if not paused and (volatile or databases or went_on or self._has_changed(listing, outputs, moment)):
             raise FileChanged
         if not patience.accepts(candidate):

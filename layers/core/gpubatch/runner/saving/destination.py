@@ -207,7 +207,7 @@ class Destination:
                 copy(self._s3, source.child(name), heads[name], self.location.child(name))
                 self.stored[name] = _inherited(heads[name])
             except S3Error as error:
-                if error.transient or error.code == "NoSuchUpload":
+                if error.worth_another_transfer:
                     raise
                 self.copy_errors.append(error)  # It fails the job at the end, once the new work is safe.
 
@@ -218,9 +218,8 @@ class Destination:
 
 
 def _inherited(head: Head) -> Stored:
-    digest = head.headers.get(
-        "x-amz-checksum-crc32"
-    )  # For an object of one part, S3's checksum is our digest.
+    # For an object of one part, S3's checksum is our digest.
+    digest = head.headers.get("x-amz-checksum-crc32")
     return Stored(head.size, UNFINISHED not in head.headers, digest, inherited=True)
 
 

@@ -17,8 +17,8 @@ from ..base.folders import CLOCK_TICK_SECONDS, File
 from . import names
 from .checkpoint_index import Progress
 from .databases import is_database
+from .open_files import OpenFile
 from .result import RESULT
-from .writers import OpenFile
 
 MAX_COMMON_FILES = 8
 

@@ -28,10 +28,10 @@ from . import names
 from .checkpoint_index import Entry
 from .databases import JOURNALS, is_database, is_journal
 from .destination import MAX_GROWING_BYTES, Destination, is_marker
-from .readiness import is_log
+from .open_files import OpenFile, Unfinished, is_log
 from .snapshot import NoRoom, Snapshot
 from .workdir import Stage, Workdir
-from .writers import OpenFile, Unfinished, Writers
+from .writers import Writers
 
 MAX_RESEND_SECONDS = 30.0
 

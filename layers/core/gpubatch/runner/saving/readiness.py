@@ -11,7 +11,7 @@ from ..base.tuning import Tuning
 from . import names
 from .checkpoint_index import Entry
 from .databases import is_database
-from .writers import OpenFile
+from .open_files import OpenFile, is_log
 
 T = TypeVar("T")
 
@@ -26,10 +26,6 @@ class Candidate(NamedTuple):
     begun: set[str]  # Unfinished numbered saves, such as `step-20` beside `step-10`, which are left out.
     lacking: set[str]  # What an earlier save has and this one doesn't, so it may be on its way.
     changed_at: float  # Files that are kept open don't count.
-
-
-def is_log(name: str, file: OpenFile) -> bool:
-    return file.appending or names.is_log(name)
 
 
 def assess(

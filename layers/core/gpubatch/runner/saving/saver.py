@@ -20,11 +20,12 @@ from .checkpoint_index import Index
 from .checkpoints import Checkpoints
 from .databases import is_database
 from .journal import Journal
+from .open_files import OpenFile, Unfinished, is_log
 from .outputs import Delivery, Outputs
-from .readiness import Candidate, Patience, is_log
+from .readiness import Candidate, Patience
 from .snapshot import NoRoom, Snapshot
 from .workdir import Stage
-from .writers import OpenFile, Unfinished, Writers
+from .writers import Writers
 
 FINAL_PASSES = 3
 RENAME_ADVICE = "Write each save under a name that ends in .tmp, then rename it."
@@ -141,9 +142,7 @@ class Saver:
             )
         self._outputs.warn_at_end(outputs, moment.unfinished_outputs, delivery)
         for failure in [*delivery.errors.values(), *self._outputs.destination.copy_errors][:1]:
-            self._report.fail(
-                failure_from(failure, "The job's outputs could not all be uploaded.", "Retry the job.")
-            )
+            self._report.fail(failure_from(failure, "The job's outputs could not all be uploaded."))
 
     def _unfinished_at_end(self, outputs: Listing, seen: Unfinished) -> dict[str, OpenFile]:
         unfinished = {
@@ -252,7 +251,8 @@ class Saver:
                 )
             except S3Error as error:
                 delivery = Delivery({"those of earlier attempts": error}, set())
-            if not any(map(_is_transient, delivery.errors.values())):
+            errors = delivery.errors.values()
+            if not any(isinstance(error, S3Error) and error.worth_another_transfer for error in errors):
                 break
         return delivery
 
@@ -288,8 +288,3 @@ class Saver:
                 f"The runner can't see which files {some_of(self._writers.hidden)} has open, as it runs as "
                 f"another user, so a checkpoint may hold a half-written file. {RENAME_ADVICE}"
             )
-
-
-def _is_transient(error: Exception) -> bool:
-    # NoSuchUpload follows a completion whose reply was lost.
-    return isinstance(error, S3Error) and (error.transient or error.code == "NoSuchUpload")

@@ -10,7 +10,7 @@ import time
 
 from ..base.folders import Listing, Source, dividing_time, scan
 from ..base.report import Report, some_of
-from ..base.units import MIB
+from ..base.units import MIB, size_text
 from ..manifest import Manifest
 from .patterns import Patterns
 
@@ -97,7 +97,7 @@ class Workdir:
         discarded = self._discarded()
         if self.over_limit:
             report.warn(
-                f"Not kept, as only the newest {_size(self._limit)} and {MAX_FILES:,} files are: "
+                f"Not kept, as only the newest {size_text(self._limit)} and {MAX_FILES:,} files are: "
                 f"{_largest(self.over_limit)}. What `keep` (or --keep) names has no limit."
             )
         elif discarded:
@@ -156,9 +156,5 @@ class Workdir:
 
 def _largest(sizes: dict[str, int]) -> str:
     names = sorted(sizes, key=lambda name: (-sizes[name], name))
-    shown = ", ".join(f"{some_of([name])} ({_size(sizes[name])})" for name in names[:4])
+    shown = ", ".join(f"{some_of([name])} ({size_text(sizes[name])})" for name in names[:4])
     return shown if len(names) <= 4 else f"{shown} and {len(names) - 4:,} more"
-
-
-def _size(count: int) -> str:
-    return f"{count / 1024 / MIB:,.3g} GiB" if count >= 1000 * MIB else f"{count / MIB:.3g} MiB"

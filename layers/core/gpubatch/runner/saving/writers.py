@@ -19,30 +19,11 @@ from ..base.tuning import Tuning
 from ..process import proc
 from ..process.proc import Handle, Process
 from ..process.processes import Processes
+from .open_files import OpenFile, Unfinished, continued
 
-SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh"}
 DEATH_CODES = range(129, 160)  # How a shell reports a death by signal.
 MAX_SHARE_OF_A_CORE = 0.05
 MAX_RELISTINGS = 5
-
-
-class OpenFile(NamedTuple):
-    """A file that is open for writing, or that may have been when its writer was cut off."""
-
-    path: str
-    stamp: Stamp
-    first_seen: float
-    last_seen: float
-    resized_at: float
-    begun_by: float  # It was opened no later than this.
-    writers: frozenset[int] = frozenset()
-    appending: bool = False
-    mapped: bool = False
-    overwritten: bool = False  # Its last change did not make it longer.
-
-    @classmethod
-    def unseen(cls, path: str, stamp: Stamp, changed_at: float) -> OpenFile:
-        return cls(path, stamp, changed_at, changed_at, changed_at, changed_at - CLOCK_TICK_SECONDS)
 
 
 class Suspect(NamedTuple):
@@ -53,25 +34,6 @@ class Suspect(NamedTuple):
     under_shell: bool = False
     worker: bool = False  # Its writer had a session of its own, as a launcher's workers do.
     closed_as: Stamp | None = None
-
-
-class Unfinished(NamedTuple):
-    open: Mapping[int, OpenFile] = {}  # by inode
-    cut_off: Mapping[int, OpenFile] = {}
-    changed_after: float = math.inf  # What changed later may have been opened since the last look.
-    emptied_after: float = math.inf  # An empty file that changed later may be in the middle of being opened.
-
-    def among(self, files: Mapping[str, File]) -> dict[str, OpenFile]:
-        found = {}
-        for name, (path, stamp, changed_at) in files.items():
-            cut_off = self.cut_off.get(stamp.inode)
-            if stamp.inode in self.open:
-                found[name] = self.open[stamp.inode]
-            elif cut_off and cut_off.path == path:  # A script that renamed the file had finished it.
-                found[name] = cut_off
-            elif changed_at >= self.changed_after or (not stamp.size and changed_at >= self.emptied_after):
-                found[name] = OpenFile.unseen(path, stamp, changed_at)
-        return found
 
 
 class Writers:
@@ -247,7 +209,7 @@ class Writers:
             )
         for inode, before in self._open.items():
             if inode in found:
-                found[inode] = _continued(before, found[inode])
+                found[inode] = continued(before, found[inode])
             elif any(pid in members and members[pid].exiting for pid in before.writers):
                 found[inode] = before._replace(last_seen=now)
         return found
@@ -259,7 +221,7 @@ class Writers:
             if inode not in now_open and inode not in self._suspects and not file.writers <= members.keys():
                 writers = [self._members[pid] for pid in file.writers if pid in self._members]
                 parents = [self._members[one.parent] for one in writers if one.parent in self._members]
-                shell = any(parent.name in SHELLS for parent in parents)
+                shell = any(parent.name in proc.SHELLS for parent in parents)
                 worker = bool(parents) and any(one.session != self._command for one in writers)
                 self._suspects[inode] = Suspect(file, cut_off=False, under_shell=shell, worker=worker)
         for inode, one in list(self._suspects.items()):
@@ -300,15 +262,3 @@ class Writers:
 
     def _ended_by_choice(self, file: OpenFile) -> bool:
         return all(self._processes.exit_codes.get(pid, -1) >= 0 for pid in file.writers)
-
-
-def _continued(before: OpenFile, now: OpenFile) -> OpenFile:
-    """A file that has shrunk, or has only new writers, was opened again between two looks."""
-    if now.stamp.size < before.stamp.size or not now.writers & before.writers:
-        return now
-    mapped = before.mapped or now.mapped  # A dying process loses its mappings before its descriptors.
-    now = now._replace(first_seen=before.first_seen, begun_by=before.begun_by, mapped=mapped)
-    if now.stamp.size > before.stamp.size:
-        return now
-    overwritten = before.overwritten or now.stamp.mtime_ns != before.stamp.mtime_ns
-    return now._replace(resized_at=before.resized_at, overwritten=overwritten)

@@ -11,18 +11,16 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import subprocess
-import time
 from typing import Callable
 
 from ..base.parallel import in_background
+from ..base.periodic import poll
 from ..process import proc
+from ..process.guards import start_guard
 from ..process.proc import Process
 
 INITS = ("docker-init", "tini", "tini-static", "dumb-init", "catatonit")
-SHELLS = ("bash", "sh", "dash", "ash", "zsh", "ksh", "busybox")
-# Lets the entrypoint go on when its standard input closes, which happens however the runner dies.
-GUARD = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; kill -s CONT "$0"']
+SHELLS = (*proc.SHELLS, "busybox")
 POLL_SECONDS = 0.1
 
 
@@ -30,14 +28,10 @@ def catch_stop_at_entrypoint(batch_job_id: str, on_stop: Callable[[], None]) -> 
     entrypoint = _find(batch_job_id)
     if entrypoint is None or _forwards(entrypoint) or proc.reads_output_of(entrypoint.pid, os.getpid()):
         return
-    with contextlib.suppress(OSError):  # The image may have no shell, or the entrypoint be another user's.
-        guard = subprocess.Popen(
-            [*GUARD, str(entrypoint.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        assert guard.stdin
+    guard = start_guard(f"-s CONT {entrypoint.pid}", own_session=False)
+    if not (guard and guard.stdin):
+        return
+    with contextlib.suppress(OSError):  # The entrypoint may be another user's.
         os.dup(guard.stdin.fileno())  # This copy stays open for as long as the runner lives.
         os.kill(entrypoint.pid, signal.SIGSTOP)
         in_background(lambda: _watch(entrypoint.pid, on_stop))
@@ -62,6 +56,5 @@ def _forwards(entrypoint: Process) -> bool:
 
 
 def _watch(pid: int, on_stop: Callable[[], None]) -> None:
-    while not proc.is_pending(pid, signal.SIGTERM):
-        time.sleep(POLL_SECONDS)
+    poll(lambda: proc.is_pending(pid, signal.SIGTERM), POLL_SECONDS)
     on_stop()

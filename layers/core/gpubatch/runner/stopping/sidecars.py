@@ -7,11 +7,9 @@ sidecars essential would end the job too, but also when one has merely finished 
 from __future__ import annotations
 
 import json
-import time
-import urllib.request
-from http.client import HTTPException
 from typing import Mapping, NamedTuple
 
+from ..base.endpoints import NoAnswer, ask
 from ..base.report import Failure
 
 
@@ -31,21 +29,11 @@ def failed_sidecar(environ: Mapping[str, str]) -> FailedSidecar | None:
     endpoint = environ.get("ECS_CONTAINER_METADATA_URI_V4")
     if not endpoint:
         return None
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with opener.open(f"{endpoint}/task", timeout=2) as response:
-            containers = json.load(response).get("Containers") or []
-    except (OSError, HTTPException, ValueError):
+        containers = json.loads(ask(f"{endpoint}/task")).get("Containers") or []
+    except (NoAnswer, ValueError):
         return None
     for one in containers:
         if one.get("Type") == "NORMAL" and one.get("KnownStatus") == "STOPPED" and one.get("ExitCode") != 0:
             return FailedSidecar(one["Name"], one.get("ExitCode"))
     return None
-
-
-def wait_for_failed_sidecar(environ: Mapping[str, str], poll_seconds: float) -> FailedSidecar:
-    while True:
-        failed = failed_sidecar(environ)
-        if failed:
-            return failed
-        time.sleep(poll_seconds)

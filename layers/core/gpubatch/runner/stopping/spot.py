@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 import time
-import urllib.request
-from http.client import HTTPException
 from typing import Mapping
 
-from ..s3.credentials import parse_time
+from ..base.endpoints import NoAnswer, ask, parse_time
 
 DEFAULT_ENDPOINT = "http://169.254.169.254"
 TOKEN_SECONDS = 6 * 3600
@@ -24,36 +22,22 @@ def metadata_endpoint(environ: Mapping[str, str]) -> str | None:
 
 class SpotNotices:
     def __init__(self, endpoint: str) -> None:
-        self._endpoint = endpoint
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        self._url = f"{endpoint}/latest"
         self._token: str | None = None
 
-    def poll(self) -> float | None:
+    def look(self) -> float | None:
         """The time at which the host goes, once there is a notice. A service that fails gives none."""
         try:
             if self._token is None:
                 lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": str(TOKEN_SECONDS)}
-                self._token = self._ask("PUT", "api/token", lifetime)
-            answer = self._ask(
-                "GET", "meta-data/spot/instance-action", {"X-aws-ec2-metadata-token": self._token}
-            )
-        except (OSError, HTTPException, ValueError) as error:
-            if getattr(error, "code", None) != 404:  # 404 means no notice, and 401 an expired token.
+                self._token = ask(f"{self._url}/api/token", lifetime, method="PUT").decode("latin-1")
+            token = {"X-aws-ec2-metadata-token": self._token}
+            answer = ask(f"{self._url}/meta-data/spot/instance-action", token)
+        except NoAnswer as error:
+            if error.status != 404:  # 404 means no notice, and 401 an expired token.
                 self._token = None
             return None
         try:
             return parse_time(json.loads(answer)["time"])
         except (ValueError, KeyError, TypeError):
             return time.time() + NOTICE_SECONDS
-
-    def wait(self, poll_seconds: float) -> float:
-        while True:
-            goes_at = self.poll()
-            if goes_at is not None:
-                return goes_at
-            time.sleep(poll_seconds)
-
-    def _ask(self, method: str, path: str, headers: dict[str, str]) -> str:
-        request = urllib.request.Request(f"{self._endpoint}/latest/{path}", headers=headers, method=method)
-        with self._opener.open(request, timeout=2) as response:
-            return str(response.read().decode())
