@@ -1,8 +1,10 @@
 """The cache, from one job's container to the next. A folder stands for each container's file system."""
 
 import hmac
+import inspect
 import json
 import os
+import re
 import shutil
 import threading
 import time
@@ -11,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from gpubatch.domain.workload.commands import command_pieces, split_command
+from gpubatch.domain.workload.secrets import is_secret_name
 from gpubatch.runner.cache.files import Changes
 from gpubatch.runner.cache.secrets import Secrets
 from gpubatch.runner.cache.store import BLOCK_BYTES, HoldsSecret, Store
@@ -223,6 +226,20 @@ def test_a_virtual_environment_named_env_is_no_secret(folder):
     secrets = Secrets({}, [], [])
 
     assert not secrets.is_private(f"{folder}/.env") and secrets.is_private(f"{folder}/.env/.env")
+
+
+def test_each_name_that_a_workload_takes_for_a_secrets_is_one_to_the_cache_too():
+    words = set(re.findall("[a-z]+", inspect.getsource(inspect.getmodule(is_secret_name))))
+    forms = ("{}", "MY_{}", "my-{}", "MY{}", "{}_KEY", "{}KEY", "{}-key", "MY{}_KEY", "{}_KEY_ID")
+    names = list(filter(is_secret_name, (form.format(word) for word in words for form in forms)))
+
+    assert len(names) > 50
+    assert [name for name in names if not Secrets({name: "long enough"}, [], []).values()] == []
+
+
+@pytest.mark.parametrize("name", ["PWD", "OLDPWD", "TOKENIZER_NAME", "GPUBATCH_PARAM_EOS_TOKEN"])
+def test_a_value_that_many_files_hold_is_not_taken_for_a_secret(name):
+    assert Secrets({name: "bert-base-uncased"}, [], []).values() == []
 
 
 def test_a_job_with_no_token_saves_nothing(run, s3):

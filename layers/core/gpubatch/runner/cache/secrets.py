@@ -8,8 +8,11 @@ import re
 from typing import Iterable, Mapping
 
 MIN_SECRET_BYTES = 8  # Shorter text is found by chance in any large file.
+# It takes in every name that `is_secret_name` does in domain/workload/secrets.py, and a test keeps it so.
 _SECRET_NAME = re.compile(
-    r"(?!GPUBATCH_PARAM).*(TOKEN|SECRET|PASSWORD|(API|ACCESS|SECRET)_?KEY)", re.IGNORECASE
+    r"TOKEN(?!I[SZ]ER)|SECRET|PASSWORD|(API|ACCESS|PRIVATE|AUTH)[_-]?KEY"
+    r"|(^|[_-])(PASSWD|PASS|CREDENTIALS?)$|[_-]PWD$|(AI|WANDB|HF|AWS|LICENSE)_KEY$",
+    re.IGNORECASE,
 )
 _LOGIN = re.compile(rb"://[^/\s:@]*:([^/\s@]+)@")
 _PRIVATE = re.compile(
@@ -23,10 +26,14 @@ _MAY_HOLD_A_LOGIN = re.compile(
 )
 
 
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not name.startswith("GPUBATCH_PARAM")
+
+
 class Secrets:
     def __init__(self, environment: Mapping[str, str], names: Iterable[str], token_files: list[str]) -> None:
         self._token_files = token_files
-        wanted = {*names, *filter(_SECRET_NAME.fullmatch, environment)}
+        wanted = {*names, *filter(_is_secret_name, environment)}
         self._values = {os.fsencode(environment[name]).strip() for name in wanted if name in environment}
         for value in environment.values():
             self._values.update(_LOGIN.findall(os.fsencode(value)))
