@@ -18,47 +18,32 @@ from typing import Any
 
 from benchmarks.invoke import peak_mib
 from benchmarks.report import Table, ratio, spread, verdict
-from gpubatch.runner.base.folders import Source
 from gpubatch.runner.base.report import Report
 from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.context import Context
+from gpubatch.runner.environment import Workspace
 from gpubatch.runner.inputs.fetch import fetch_input
 from gpubatch.runner.manifest import Manifest
 from gpubatch.runner.process.processes import Processes
 from gpubatch.runner.s3.client import S3, Location
-from gpubatch.runner.saving.checkpoints import Checkpoints
-from gpubatch.runner.saving.destination import Destination
-from gpubatch.runner.saving.journal import Journal
-from gpubatch.runner.saving.outputs import Outputs
 from gpubatch.runner.saving.saver import Saver
-from gpubatch.runner.saving.workdir import Workdir
-from gpubatch.runner.saving.writers import Writers
+from gpubatch.runner.saving.work import Work
 
 MIB = 2**20
 SMALL_FILE_BYTES = 10_000
 UNCHANGED_GIB = 10
 SIDES = ("runner", "boto3")
 BUCKET = "stack"
+OUTPUTS = "outputs/job/"
 
 
 def last_save(s3: S3, folder: Path, prefix: str) -> Callable[[], None]:
     """What the runner does once a command has ended, with these outputs and no checkpoint."""
-    report, tuning, processes = Report(attempt=1), Tuning(), Processes()
-    destination = Destination(s3, Location(BUCKET, prefix), report, shared=False)
-    keeps_nothing = Manifest(*[None] * (len(Manifest._fields) - len(Manifest._field_defaults)))
-    workdir = Workdir(f"{folder}-none", str(folder.parent), keeps_nothing)
-    outputs = Outputs(str(folder), workdir, destination, report, tuning)
-    checkpoints = Checkpoints(s3, Source(f"{folder}-none"), Location(BUCKET, "checkpoints/none/"), report)
-    writers = Writers(processes, [str(folder)], tuning)
-    saver = Saver(
-        outputs,
-        checkpoints,
-        processes,
-        writers,
-        Journal(f"{folder}-none"),
-        str(folder.parent),
-        report,
-        tuning,
-    )
+    report, workspace = Report(attempt=1), Workspace(str(folder.parent))
+    workspace.output = str(folder)
+    manifest = Manifest("job", [], f"s3://{BUCKET}/{prefix}", f"s3://{BUCKET}/checkpoints/job/", "")
+    context = Context(s3, manifest, {}, Processes(), workspace, report, Tuning())
+    saver = Saver(context, Work(context))
 
     def save() -> None:
         saver.finish(command_ran=True)
@@ -125,7 +110,7 @@ def transfer_rows(s3: Any, scratch: Path, name: str, sizes: list[int], rounds: i
         for side in SIDES if turn % 2 else reversed(SIDES):
             target.mkdir()
             for direction, folder in (("up", source), ("down", target)):
-                run = measure_in_child(s3, side, direction, str(folder), "data/")
+                run = measure_in_child(s3, side, direction, str(folder), OUTPUTS)
                 runs.setdefault((direction, side), []).append(run)
                 s3.requests.clear()
             if sorted(path.stat().st_size for path in target.iterdir()) != sizes:
@@ -208,7 +193,7 @@ def last_save_rows(s3: Any, scratch: Path, rounds: int) -> list[list[object]]:
         return Reply(body=b"<Done/>")
 
     s3.when(lambda request: "uploadId" in request.query, discard, times=sys.maxsize)
-    save = last_save(S3(s3.env), folder, "unchanged/")
+    save = last_save(S3(s3.env), folder, OUTPUTS)
     save()
     s3.requests.clear()
     rows: list[list[object]] = []

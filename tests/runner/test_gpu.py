@@ -3,7 +3,7 @@
 import pytest
 
 from gpubatch.runner.gpu.check import check_gpu
-from gpubatch.runner.gpu.usage import Gpu, Sample, summarize
+from gpubatch.runner.gpu.usage import Gpu, GpuUsage
 from tests.runner.container import script, words
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12020). Please update your GPU driver"
@@ -182,9 +182,11 @@ def test_the_report_has_the_use_of_all_the_jobs_gpus(run):
 
 @pytest.mark.parametrize("count", [2, 60, 61, 17_280])
 def test_a_job_of_any_length_has_at_most_sixty_points_and_keeps_its_peak(count):
-    samples = [Sample(5 * n, 100 * (n % 2), 9000 if n == 1 else 10) for n in range(count)]
+    usage = GpuUsage()
+    for n in range(count):
+        usage.add([Gpu("T4", "580.1", 15360, 100 * (n % 2), 9000 if n == 1 else 10)])
 
-    gpu = summarize([Gpu("T4", "580.1", 15360, 0, 0)], samples, 5 * count)
+    gpu = usage.summary()
 
     assert min(count, 30) <= len(gpu["series"]) <= 60
     assert max(memory for _, _, memory in gpu["series"]) == gpu["memory_peak_mib"] == 9000

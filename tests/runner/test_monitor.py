@@ -158,6 +158,19 @@ def test_stop_if_idle_saves_the_checkpoint_and_fails_even_a_script_that_exits_wi
     assert saved_checkpoint(s3) == {"step": "7"}
 
 
+def test_stop_if_idle_kills_a_script_that_ignores_the_signal(container, s3):
+    source = """
+        signal.signal(signal.SIGTERM, signal.SIG_IGN); put(checkpoint / "step", "7")
+        put(Path(os.environ["TMPDIR"], "percent"), "0\\n")
+        wait_for("never")
+    """
+    outcome = container.run_quick(
+        source, FAST, stop_if_idle=0.1, stop_seconds=0.1, **fake_gpus(container, "90")
+    )
+
+    assert (outcome.report["failure"]["code"], saved_checkpoint(s3)) == ("gpu_idle", {"step": "7"})
+
+
 @pytest.mark.parametrize(("percent", "codecs"), [("broken", "0, 0"), ("[N/A]", "0, 0"), ("0", "35, 0")])
 def test_it_never_stops_without_a_reading_nor_while_video_is_encoded(container, percent, codecs):
     fields = fake_gpus(container, percent, codecs)

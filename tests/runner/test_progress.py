@@ -1,12 +1,14 @@
 """Progress from bars, the time left, the container's cgroup, and what counts as idle."""
 
+import os
+
 import pytest
 
 from gpubatch.runner.gpu.usage import Gpu
 from gpubatch.runner.monitoring.bars import Bars
 from gpubatch.runner.monitoring.idle import Idleness
 from gpubatch.runner.monitoring.pace import Pace
-from gpubatch.runner.monitoring.resources import Cgroup
+from gpubatch.runner.monitoring.resources import Cgroup, bytes_moved
 
 
 def bar(done, total, label="", rate="2.00it/s"):
@@ -117,12 +119,22 @@ def test_only_a_containers_own_cgroup_is_read(tmp_path, files, use):
     assert Cgroup(str(tmp_path)).read() == use
 
 
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs /proc")
+def test_an_upload_which_only_reads_a_file_counts_as_a_transfer(tmp_path):
+    (tmp_path / "model").write_bytes(bytes(10**6))
+    before = bytes_moved([os.getpid()])
+
+    (tmp_path / "model").read_bytes()
+
+    assert bytes_moved([os.getpid()]) - before >= 10**6
+
+
 def gpus(*percents, memory=500):
     return [Gpu("Tesla T4", "580.1", 15360, percent, memory) for percent in percents]
 
 
 @pytest.mark.parametrize(
-    ("third", "written", "seconds"),
+    ("third", "moved", "seconds"),
     [
         (gpus(0, 0), 0, 40),
         (gpus(0, 3), 0, 10),
@@ -134,9 +146,9 @@ def gpus(*percents, memory=500):
     ],
     ids=["idle", "one works", "one unread", "one missing", "no reading", "memory moves", "a download"],
 )
-def test_only_time_in_which_every_gpu_was_seen_idle_counts(third, written, seconds):
+def test_only_time_in_which_every_gpu_was_seen_idle_counts(third, moved, seconds):
     idleness = Idleness(2)
     for number, reading in enumerate([gpus(0, 0), gpus(0, 0), third, gpus(0, 0), gpus(0, 0)]):
-        idleness.note(reading, written if number >= 2 else 0, 10 * number)
+        idleness.note(reading, moved if number >= 2 else 0, 10 * number)
 
     assert idleness.seconds == seconds

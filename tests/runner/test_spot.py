@@ -8,6 +8,8 @@ import pytest
 from gpubatch.runner.attempt import Attempt
 from gpubatch.runner.base.parallel import in_background
 from gpubatch.runner.base.tuning import Tuning
+from gpubatch.runner.context import Context
+from gpubatch.runner.environment import Workspace
 from gpubatch.runner.logs.relay import RecentOutput
 from gpubatch.runner.manifest import Manifest
 from gpubatch.runner.process.processes import Processes
@@ -93,16 +95,17 @@ def test_the_metadata_service_is_found_and_switched_off_as_in_awss_sdks():
     assert metadata_endpoint({**loopback, "AWS_EC2_METADATA_DISABLED": "True"}) is None
 
 
-def test_a_notice_that_comes_while_the_command_is_being_started_signals_it(client, report):
+def test_a_notice_that_comes_while_the_command_is_being_started_signals_it(client, report, tmp_path):
     class NoticeAtStart(Processes):
         def start(self, *arguments):
             process = super().start(*arguments)
-            in_background(lambda: attempt.answer_spot_notice(0)).join(0.2)
+            in_background(lambda: attempt.command.answer_spot_notice(0)).join(0.2)
             return process
 
     uris = (f"s3://stack/{name}/" for name in ("outputs", "checkpoints", "report"))
     manifest = Manifest("starting", words("/bin/sleep", "60"), *uris, spot_signal="SIGUSR1")
-    attempt = Attempt(client, manifest, {}, NoticeAtStart(), report, Tuning(), RecentOutput(os.pipe()[0]))
+    context = Context(client, manifest, {}, NoticeAtStart(), Workspace(str(tmp_path)), report, Tuning())
+    attempt = Attempt(context, RecentOutput(os.pipe()[0]))
 
     attempt.run()
 

@@ -6,12 +6,14 @@ import json
 import os
 import random
 import re
+import shutil
 import socket
 import tempfile
 from typing import Mapping
 
-from .base.report import Report
+from .base.report import Report, disk_full, failure_from
 from .base.sources import source_of
+from .base.units import MIB
 from .manifest import Manifest
 
 MAX_VARIABLE_BYTES = 128 * 1024  # Linux's MAX_ARG_STRLEN, for NAME=value and its terminator
@@ -22,8 +24,8 @@ DEFAULTS = {"PYTHONUNBUFFERED": "1", "PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_BREAK
 
 
 class Workspace:
-    def __init__(self) -> None:
-        self.root = os.path.realpath(_make_root())
+    def __init__(self, parent: str) -> None:
+        self.root = os.path.realpath(_make_root(parent))
         os.chmod(self.root, 0o755)  # a command that starts as root may go on as another user
         self.code = self.make("code")
         self.input = self.make("input")
@@ -39,14 +41,30 @@ class Workspace:
         os.mkdir(path)
         return path
 
+    def fail_if_disk_is_full(self, exit_code: int) -> None:
+        """Call when a command has failed."""
+        free = shutil.disk_usage(self.root).free
+        if free < MIB:
+            raise disk_full(
+                f"The command exited with code {exit_code}, and {free:,} bytes were free.", exit_code
+            )
 
-def _make_root() -> str:
+
+def make_workspace() -> Workspace:
+    try:
+        return Workspace(tempfile.gettempdir())
+    except OSError as error:
+        fix = "Make /tmp writable in the image, or set TMPDIR there to a folder that is."
+        raise failure_from(error, "The job has no folder to work in.", fix) from error
+
+
+def _make_root(parent: str) -> str:
     """The same path in every attempt, because frameworks such as Lightning put absolute paths in a checkpoint."""
-    path = os.path.join(tempfile.gettempdir(), "gpubatch-job")
+    path = os.path.join(parent, "gpubatch-job")
     try:
         os.mkdir(path)
     except FileExistsError:  # The temporary folder is shared with another job.
-        return tempfile.mkdtemp(prefix="gpubatch-")
+        return tempfile.mkdtemp(prefix="gpubatch-", dir=parent)
     return path
 
 

@@ -15,6 +15,8 @@ from .base.parallel import in_background
 from .base.periodic import poll
 from .base.report import Failure, Report, failure_from, log
 from .base.tuning import Tuning
+from .context import Context
+from .environment import make_workspace
 from .logs.relay import RecentOutput, relayed_output
 from .manifest import Manifest, wait_for_manifest
 from .process.processes import Processes, Stopped
@@ -27,9 +29,7 @@ if TYPE_CHECKING:
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 OTHER_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-# These are shares of the time between ECS's SIGTERM and its SIGKILL, or of a Spot notice.
-FINISH_A_SAVE = 1 / 6
-STOP_SAVING = 0.9
+STOP_SAVING = 0.9  # This is a share of the time between ECS's SIGTERM and its SIGKILL.
 REPORT_SECONDS = 3.0  # No more than this is set aside for the report.
 SHUTDOWN_SECONDS = 5.0  # A SIGTERM this close to the time in a Spot notice comes from the host's shutdown.
 TICK_SECONDS = 0.05
@@ -65,7 +65,9 @@ class Runner:
         self._processes.adopt_orphans()
         finished = self._supervise(recent)
         self._processes.kill()
-        interrupted = self._host_is_shutting_down or bool(self._attempt and self._attempt.sent_spot_signal)
+        interrupted = self._host_is_shutting_down or bool(
+            self._attempt and self._attempt.command.sent_spot_signal
+        )
         if interrupted:  # The exit may be the script's answer to the signal, so it can't count as a success.
             self._report.exit_code = self._report.exit_code or 128 + signal.SIGTERM
         self._account_for_sidecars()
@@ -91,9 +93,16 @@ class Runner:
             if self._manifest.watch_sidecars and self._lacks_a_sidecar():
                 self._report.ran_nothing = True  # So the job can safely be started again.
                 return
-            self._attempt = Attempt(
-                self._s3, self._manifest, self._environ, self._processes, self._report, self._tuning, recent
+            context = Context(
+                self._s3,
+                self._manifest,
+                self._environ,
+                self._processes,
+                make_workspace(),
+                self._report,
+                self._tuning,
             )
+            self._attempt = Attempt(context, recent)
             in_background(functools.partial(self._watch_for_spot_notice, self._attempt))
             if self._manifest.watch_sidecars:
                 in_background(functools.partial(self._watch_sidecars, self._attempt))
@@ -108,7 +117,6 @@ class Runner:
     def _supervise(self, recent: RecentOutput) -> bool:
         """Returns whether the job ran to its end, rather than out of time after a stop signal."""
         worker = in_background(functools.partial(self._work, recent))
-        killed = False
         while True:
             worker.join(TICK_SECONDS)
             if not worker.is_alive():
@@ -122,9 +130,6 @@ class Runner:
             waited, allowed = time.monotonic() - self._stopped_at, self._manifest.stop_seconds
             if waited > max(allowed * STOP_SAVING, allowed - REPORT_SECONDS):
                 return False
-            if waited > allowed * self._tuning.grace_share and not killed:
-                killed = True
-                in_background(self._attempt.kill)
 
     def _handle_signals(self) -> None:
         while self._signals:
@@ -140,10 +145,8 @@ class Runner:
             self._host_is_shutting_down = time.time() > self._host_goes_at - SHUTDOWN_SECONDS
         log(f"stopping on {signal.Signals(number).name}")
         self._processes.refuse_new()
-        if self._manifest and self._attempt:
-            in_background(
-                functools.partial(self._attempt.stop, number, self._manifest.stop_seconds * FINISH_A_SAVE)
-            )
+        if self._attempt:
+            in_background(functools.partial(self._attempt.command.stop, number))
 
     def _watch_for_spot_notice(self, attempt: Attempt) -> None:
         endpoint = metadata_endpoint(self._environ)
@@ -151,7 +154,7 @@ class Runner:
             self._host_goes_at = poll(SpotNotices(endpoint).look, self._tuning.spot_poll)
             left = max(self._host_goes_at - time.time(), 0)
             log(f"EC2 takes this Spot host back in {left:.0f} seconds, so the job's work is being saved now")
-            attempt.answer_spot_notice(left * FINISH_A_SAVE)
+            attempt.command.answer_spot_notice(left)
 
     def _lacks_a_sidecar(self) -> bool:
         from .stopping.sidecars import failed_sidecar
@@ -164,7 +167,7 @@ class Runner:
 
         failed = poll(lambda: failed_sidecar(self._environ), self._tuning.sidecar_poll)
         # Sidecars also stop when the whole job does. And a command that has ended is left to be saved.
-        if not (self._stop_signal or self._host_goes_at or attempt.command_has_ended):
+        if not (self._stop_signal or self._host_goes_at or attempt.command.has_ended):
             self._failed_sidecar = failed
             self._signals.append(signal.SIGTERM)
 

@@ -44,6 +44,10 @@ class Manifest(NamedTuple):
     spot_signal: str | None = None
     stop_seconds: float = 30  # What ECS allows between SIGTERM and SIGKILL.
 
+    @property
+    def earlier_checkpoints(self) -> list[Location]:
+        return [Location.parse(uri) for uri in self.resume_from]
+
     @classmethod
     def parse(cls, data: bytes) -> Manifest:
         document = json.loads(data)

@@ -18,20 +18,22 @@ def in_background(work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
-def started(work: Callable[[], object]) -> Callable[[], None]:
-    """Returns a function that waits for the work, and raises what it raised."""
+def started(work: Callable[[], T]) -> Callable[[], T]:
+    """Returns a function that waits for the work, and returns or raises what it did."""
+    results: list[T] = []
     errors: list[Exception] = []
 
     def run() -> None:
         try:
-            work()
+            results.append(work())
         except Exception as error:
             errors.append(error)
 
-    def wait() -> None:
+    def wait() -> T:
         thread.join()
         if errors:
             raise errors[0]
+        return results[0]
 
     thread = in_background(run)
     return wait

@@ -7,27 +7,24 @@ and other paths. Whatever goes wrong with one, the job goes on without it.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import hmac
 import json
-import os
-import re
 import shutil
-import stat
 import time
 from typing import Any, Callable, Iterator, Mapping
 
 from ..base.folders import dividing_time
 from ..base.parallel import in_background
 from ..base.periodic import Periodic
-from ..base.report import Failure, Report, log, some_of
+from ..base.report import Failure, log, some_of
 from ..base.units import MIB, size_text
-from ..environment import CACHE_TOKEN, Workspace
-from ..manifest import Manifest
-from ..s3.client import S3, Location, S3Error
+from ..context import Context
+from ..environment import CACHE_TOKEN
+from ..s3.client import Location, S3Error
+from .downloads import Downloads
 from .files import Changes, Disk, python_packages, suits_one_host, without_downloads
 from .folders import CacheFolders, confine, root_of
-from .keys import host_kind, image_id, reads_of
+from .keys import image_id, keys_of
 from .restore import Restore
 from .secrets import Secrets
 from .setup_plan import SetupPlan
@@ -37,33 +34,28 @@ MAX_PART_BYTES = 100 * 1024 * MIB
 LOOK_SECONDS = 5.0  # Between looks for finished downloads, while the command runs.
 FINISH_SECONDS = 120.0  # What was sent by then is not sent again by the next job.
 MAX_SECRET_FILES = 100
-PACKAGES_GROWTH = 1.1  # pip and uv touch their caches in every job.
 NAMES = {
     "setup": "what setup installed",
     "models": "models",
     "packages": "package downloads",
     "paths": "files",
 }
-_UNFINISHED = re.compile(r"/\.locks(/|$)|\.(lock|incomplete|partial|part|tmp)$")
 
 
 class Cache:
-    def __init__(
-        self, s3: S3, manifest: Manifest, environ: Mapping[str, str], workspace: Workspace, report: Report
-    ) -> None:
-        self._s3, self._manifest, self._workspace, self._report = s3, manifest, workspace, report
-        self._settings = manifest.cache or {}
-        self._environ = environ
+    def __init__(self, context: Context) -> None:
+        s3, environ = context.s3, context.environ
+        self._context = context
+        self._manifest, self._workspace, self._report = context.manifest, context.workspace, context.report
+        self._settings = context.manifest.cache or {}
         self._token = environ.get(CACHE_TOKEN)  # Only a job that runs the workload as it is may save.
         self._root = root_of(environ)
-        self._folder = workspace.code if manifest.code else os.getcwd()
+        self._folder = context.working_directory
         self._store = Store(s3, Location.parse(self._settings["uri"]), self._root)
         self._recorded: dict[str, Any] = {}
         self._keys: dict[str, str] = {}
         self._restored: dict[str, Restore] = {}
         self._listings: dict[str, list[str]] = {}  # The blocks of each that was restored.
-        self._as_restored: dict[str, Changes] = {}
-        self._since: dict[str, float] = {}
         self._installed: Changes | None = None
         self._saved: dict[str, Any] = {}
         self._plan = SetupPlan()
@@ -111,10 +103,17 @@ class Cache:
         """Outputs and checkpoints need the network more."""
         self._store.abandoned.set()
 
-    def finish(self, *, succeeded: bool) -> None:
-        """Call it once the job's processes are gone."""
+    def finish(self) -> None:
+        """Call it once the job's processes are gone, and its exit code is known."""
+        if self._context.processes.had_guests:
+            log(
+                "the cache is not saved, so that what was installed through gpubatch exec reaches no other job"
+            )
+            self.abandon()
+            return
         if not self._background:
             return  # `setup` failed.
+        succeeded = not self._report.exit_code
         thread = in_background(lambda: self._finish(succeeded))
         deadline = time.monotonic() + FINISH_SECONDS
         while thread.is_alive() and not self._store.abandoned.is_set():
@@ -145,37 +144,17 @@ class Cache:
         self._folders = folders
         self._disk = Disk(self._root, self._workspace.root, folders.never)
         self._secrets = Secrets(environment, settings["secrets"], folders.token_files)
+        self._downloads = Downloads(folders, self._disk, self._secrets, self._workspace)
         self._recorded = self._read_json(settings["index_uri"]).get("entries", {})
         generation = self._read_json(settings["generation_uri"]).get("generation")
-        image = image_id(self._environ)
-        reads = reads_of(manifest.setup or [], plan, environment, self._folder)
-        common = [generation, image, settings["image"], settings["setup"], reads.files, len(self._root)]
-        env = {name: value for name, value in manifest.env.items() if not name.startswith("GPUBATCH_")}
-        # Listed paths are often made from the inputs.
-        inputs = [manifest.inputs, manifest.input if reads.main_input else None] if settings["paths"] else []
-        facts: dict[str, list[Any]] = {
-            "models": folders.models,
-            "paths": [folders.paths, reads.values, env, inputs],
-        }
-        host = host_kind(settings["gpu"])
-        # A `setup` that is skipped needs no downloads, but `uv run` does.
-        if not plan.skippable or "uv" in re.findall(r"\w+", json.dumps(manifest.command)):
-            facts["packages"] = folders.packages
+        image = image_id(self._context.environ)
         if manifest.setup and image is None:
             self._report.warn("ECS did not say which image this is, so `setup` ran without its cache.")
-        elif manifest.setup and not reads.this_job_only and folders.can_see(plan.words):
-            user = [self._folder, environment["HOME"], os.getuid()]
-            facts["setup"] = [plan.skippable, reads.values, env, user, settings["gpu"] is None]
-            facts["setup here"] = [*facts["setup"], host]
-        if image and (plan.skippable or not manifest.setup):
-            facts["gpu check"] = [reads.values, env, host, manifest.command[0]]
-        for part, own in facts.items():
-            text = json.dumps([part, common, own], sort_keys=True).replace(self._root, "/")
-            self._keys[part] = hashlib.sha256(text.encode()).hexdigest()
+        self._keys = keys_of(manifest, plan, environment, folders, generation=generation, image=image)
 
     def _read_json(self, uri: str) -> dict[str, Any]:
         try:
-            document = dict(json.loads(self._s3.get(Location.parse(uri))))
+            document = dict(json.loads(self._context.s3.get(Location.parse(uri))))
         except S3Error as error:
             if error.status == 404:
                 return {}
@@ -223,7 +202,10 @@ class Cache:
         return bool(parts)
 
     def _restore(self, part: str) -> bool:
-        self._since[part] = dividing_time()
+        if part not in self._keys:
+            return False
+        if part != "setup":
+            self._downloads.note_before_restoring(part)
         keys = [self._keys.get(name) for name in (f"{part} here", part)]
         entry = next((self._recorded[key] for key in keys if key in self._recorded), None)
         if entry is None:
@@ -244,7 +226,7 @@ class Cache:
         self._restored[part] = restore
         self._listings[entry["sha256"]] = [sha256 for sha256, _ in listing["blocks"]]
         if part != "setup":
-            self._as_restored[part] = self._scan(part)[0]
+            self._downloads.note_restored(part)
         day = time.strftime("%Y-%m-%d", time.gmtime(entry["saved_at"]))
         log(
             f"restored {NAMES[part]} from the cache: {size_text(entry['size'])}, saved on {day} by job {entry['job']}"
@@ -272,8 +254,8 @@ class Cache:
                 self._report.warn(f"What `setup` installed is not cached, since {found} may hold a secret.")
 
     def _send_models(self) -> None:
-        changes = self._scan("models")[0]
-        if changes.size <= MAX_PART_BYTES and self._is_new("models", changes):
+        changes = self._downloads.scan("models")[0]
+        if changes.size <= MAX_PART_BYTES and self._downloads.is_new("models", changes):
             with contextlib.suppress(Abandoned):
                 self._store.send_large_files(changes, self._secrets.values())
 
@@ -287,8 +269,8 @@ class Cache:
                     self._save_folders(part)
 
     def _save_folders(self, part: str) -> None:
-        changes, private = self._scan(part)
-        while self._is_new(part, changes):
+        changes, private = self._downloads.scan(part)
+        while self._downloads.is_new(part, changes):
             try:
                 self._save(part, changes)
                 break
@@ -299,24 +281,6 @@ class Cache:
                     break
         if private:
             log(f"not cached, as they may hold a secret: {some_of(private)}")
-
-    def _scan(self, part: str) -> tuple[Changes, list[str]]:
-        """Also returns the private files that it left out."""
-        folders = self._folders
-        tops = {"models": folders.models, "packages": folders.packages, "paths": folders.paths}[part]
-        skipped = [self._workspace.root, self._workspace.checkpoint, *folders.models, *folders.packages]
-        entries = self._disk.new_in(tops, self._since[part], skipped)
-        private = [] if part == "packages" else list(filter(self._secrets.is_private, entries))
-        unfinished = filter(_UNFINISHED.search, entries) if part == "models" else ()
-        for path in {*private, *unfinished}:
-            del entries[path]
-        return Changes(entries), private
-
-    def _is_new(self, part: str, changes: Changes) -> bool:
-        restored = self._as_restored.get(part, Changes({}))
-        if part == "packages":
-            return changes.size > max(MIB, restored.size * PACKAGES_GROWTH)
-        return _files(changes, part == "paths") != _files(restored, part == "paths")
 
     def _save(self, part: str, changes: Changes, *, here: bool = False) -> None:
         if changes.size > MAX_PART_BYTES:
@@ -337,11 +301,3 @@ class Cache:
             pass
         except Exception as error:
             log(f"could not {verb} the cache, and the job goes on: {str(error) or type(error).__name__}")
-
-
-def _files(changes: Changes, with_times: bool) -> dict[str, tuple[int, int]]:
-    return {
-        path: (status.st_size, status.st_mtime_ns if with_times and stat.S_ISREG(status.st_mode) else 0)
-        for path, status in changes.entries.items()
-        if not stat.S_ISDIR(status.st_mode)
-    }

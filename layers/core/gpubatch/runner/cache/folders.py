@@ -38,7 +38,7 @@ class CacheFolders:
     """Absolute paths, with links resolved."""
 
     def __init__(self, environment: Mapping[str, str], listed: list[str], root: str, folder: str) -> None:
-        self._home, self._root, self._folder = environment["HOME"], root, folder
+        self._home, self.root, self.working_directory = environment["HOME"], root, folder
         self._shared = _shared_mounts()
         given = environment.get
         cache = given("XDG_CACHE_HOME") or "~/.cache"
@@ -77,13 +77,13 @@ class CacheFolders:
     def can_see(self, commands: Sequence[Sequence[str]]) -> bool:
         """False if they may install where the cache never looks, such as in /dev/shm or on a mount."""
         words = [word.rpartition("=")[2] for command in commands for word in command]
-        places = [self._home, self._folder, *filter(os.path.isabs, words)]
+        places = [self._home, self.working_directory, *filter(os.path.isabs, words)]
         return not any(is_inside(place, hidden) for place in places for hidden in self.never)
 
     def _resolve(self, path: str) -> str:
         if path == "~" or path.startswith("~/"):
             path = self._home + path[1:]
-        return os.path.realpath(os.path.join(self._folder, path))
+        return os.path.realpath(os.path.join(self.working_directory, path))
 
     def _usable(self, *paths: str | None) -> list[str]:
         """A mounted file system keeps its files by itself."""
@@ -91,7 +91,7 @@ class CacheFolders:
         return [
             path
             for path in resolved
-            if path.startswith(self._root) and not any(is_inside(path, mount) for mount in self._shared)
+            if path.startswith(self.root) and not any(is_inside(path, mount) for mount in self._shared)
         ]
 
 

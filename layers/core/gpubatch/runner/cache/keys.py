@@ -13,6 +13,8 @@ from typing import Any, Iterator, Mapping, NamedTuple
 from ..base.endpoints import NoAnswer, ask
 from ..base.folders import sha256_of
 from ..base.units import MIB
+from ..manifest import Manifest
+from .folders import CacheFolders
 from .setup_plan import SetupPlan
 
 MAX_MENTIONED = 500
@@ -32,6 +34,43 @@ class Reads(NamedTuple):
     main_input: bool = False  # It reads `input`, as opposed to a named one.
 
 
+def keys_of(
+    manifest: Manifest,
+    plan: SetupPlan,
+    environment: Mapping[str, str],
+    folders: CacheFolders,
+    *,
+    generation: str | None,
+    image: str | None,
+) -> dict[str, str]:
+    """The key of each part that this job may use. "setup here" is for what suits only this kind of host."""
+    settings = manifest.cache or {}
+    reads = reads_of(manifest.setup or [], plan, environment, folders.working_directory)
+    common = [generation, image, settings["image"], settings["setup"], reads.files, len(folders.root)]
+    env = {name: value for name, value in manifest.env.items() if not name.startswith("GPUBATCH_")}
+    # Listed paths are often made from the inputs.
+    inputs = [manifest.inputs, manifest.input if reads.main_input else None] if settings["paths"] else []
+    facts: dict[str, list[Any]] = {
+        "models": folders.models,
+        "paths": [folders.paths, reads.values, env, inputs],
+    }
+    host = _host_kind(settings["gpu"])
+    # A `setup` that is skipped needs no downloads, but `uv run` does.
+    if not plan.skippable or "uv" in re.findall(r"\w+", json.dumps(manifest.command)):
+        facts["packages"] = folders.packages
+    if image and manifest.setup and not reads.this_job_only and folders.can_see(plan.words):
+        user = [folders.working_directory, environment["HOME"], os.getuid()]
+        facts["setup"] = [plan.skippable, reads.values, env, user, settings["gpu"] is None]
+        facts["setup here"] = [*facts["setup"], host]
+    if image and (plan.skippable or not manifest.setup):
+        facts["gpu check"] = [reads.values, env, host, manifest.command[0]]
+    texts = {part: json.dumps([part, common, own], sort_keys=True) for part, own in facts.items()}
+    return {
+        part: hashlib.sha256(text.replace(folders.root, "/").encode()).hexdigest()
+        for part, text in texts.items()
+    }
+
+
 def image_id(environ: Mapping[str, str]) -> str | None:
     """Of the image that this container really runs, whatever its tag names by now."""
     url = environ.get("ECS_CONTAINER_METADATA_URI_V4")
@@ -41,7 +80,7 @@ def image_id(environ: Mapping[str, str]) -> str | None:
     return None
 
 
-def host_kind(gpu: str | None) -> list[str | None]:
+def _host_kind(gpu: str | None) -> list[str | None]:
     """What code that was compiled here, or chosen for this driver, relies on."""
     flags = re.search(r"^flags.*", _text("/proc/cpuinfo"), re.MULTILINE)
     return [gpu, flags[0] if flags else None, _text("/proc/driver/nvidia/version")]

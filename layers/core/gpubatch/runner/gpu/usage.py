@@ -7,11 +7,6 @@ import time
 from typing import Any, NamedTuple, Sequence
 
 MAX_POINTS = 60
-QUERY = [
-    "nvidia-smi",
-    "--query-gpu=name,driver_version,memory.total,utilization.gpu,memory.used",
-    "--format=csv,noheader,nounits",
-]
 
 
 class Gpu(NamedTuple):
@@ -22,10 +17,23 @@ class Gpu(NamedTuple):
     memory_used_mib: int | None
 
 
-class Sample(NamedTuple):
-    seconds: float
-    utilization: float  # the mean of the job's GPUs
-    memory_mib: int  # of the fullest one
+class Span(NamedTuple):
+    """One reading, or several in a row."""
+
+    started: float  # In seconds since the command started.
+    readings: int
+    utilization_sum: float  # Each reading is the mean of the job's GPUs.
+    utilization_max: float
+    memory_mib: int  # The peak of the fullest GPU.
+
+    @property
+    def utilization(self) -> float:
+        return self.utilization_sum / self.readings
+
+    @classmethod
+    def of(cls, spans: Sequence[Span]) -> Span:
+        started, readings, sums, peaks, memory = zip(*spans)
+        return cls(started[0], sum(readings), sum(sums), max(peaks), max(memory))
 
 
 class NoGpu(Exception):
@@ -33,13 +41,8 @@ class NoGpu(Exception):
 
 
 def read_gpus() -> list[Gpu]:
-    try:
-        answer = subprocess.run(QUERY, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise NoGpu(f"nvidia-smi could not be run: {error}") from error
-    lines = answer.stdout.decode(errors="replace").splitlines()
-    rows = [[field.strip() for field in line.rsplit(",", 4)] for line in lines]
-    gpus = [Gpu(row[0], row[1], *map(_number, row[2:])) for row in rows if len(row) == 5]
+    answer, rows = _query("name", "driver_version", "memory.total", "utilization.gpu", "memory.used")
+    gpus = [Gpu(row[0], row[1], *map(_number, row[2:])) for row in rows]
     if answer.returncode or not gpus:
         said = (answer.stdout + answer.stderr).decode(errors="replace").strip()
         raise NoGpu(f"nvidia-smi found no GPU: {said[:300]}")
@@ -48,13 +51,22 @@ def read_gpus() -> list[Gpu]:
 
 def codecs_are_busy() -> bool:
     """A GPU that only encodes or decodes video can show 0%. Older drivers don't know these fields."""
-    query = [QUERY[0], "--query-gpu=utilization.encoder,utilization.decoder", QUERY[2]]
     try:
-        answer = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
-    except (OSError, subprocess.TimeoutExpired):
+        _, rows = _query("utilization.encoder", "utilization.decoder")
+    except NoGpu:
         return True  # It could not be read, so it is not known to be idle.
-    rows = [line.split(",") for line in answer.stdout.decode(errors="replace").splitlines()]
-    return any(_number(field.strip()) for row in rows if len(row) == 2 for field in row)
+    return any(_number(field) for row in rows for field in row)
+
+
+def _query(*fields: str) -> tuple[subprocess.CompletedProcess[bytes], list[list[str]]]:
+    """nvidia-smi's answer, and the rows in it that have these fields."""
+    command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
+    try:
+        answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise NoGpu(f"nvidia-smi could not be run: {error}") from error
+    rows = [line.rsplit(",", len(fields) - 1) for line in answer.stdout.decode(errors="replace").splitlines()]
+    return answer, [[field.strip() for field in row] for row in rows if len(row) == len(fields)]
 
 
 def _number(field: str) -> int | None:
@@ -62,52 +74,45 @@ def _number(field: str) -> int | None:
 
 
 class GpuUsage:
+    """It keeps at most MAX_POINTS spans. When they are too many, pairs merge."""
+
     def __init__(self) -> None:
         self._started = time.monotonic()
-        self._gpus: list[Gpu] = []
-        self._samples: list[Sample] = []
+        self._gpus: Sequence[Gpu] = ()
+        self._spans: list[Span] = []
+        self._readings_each = 1
 
-    def sample(self) -> tuple[list[Gpu], Sample | None]:
-        seconds = time.monotonic() - self._started
-        try:
-            self._gpus = read_gpus()
-        except NoGpu:
-            return [], None
-        use = [gpu.utilization for gpu in self._gpus if gpu.utilization is not None]
-        memory = [gpu.memory_used_mib for gpu in self._gpus if gpu.memory_used_mib is not None]
-        if not (use and memory):  # a reading that is not available is not a zero
-            return self._gpus, None
-        self._samples.append(Sample(seconds, sum(use) / len(use), max(memory)))
-        return self._gpus, self._samples[-1]
+    def add(self, gpus: Sequence[Gpu]) -> Span | None:
+        """Returns the reading, if there is one. One that is not available is not a zero."""
+        use = [gpu.utilization for gpu in gpus if gpu.utilization is not None]
+        memory = [gpu.memory_used_mib for gpu in gpus if gpu.memory_used_mib is not None]
+        if not (use and memory):
+            return None
+        mean = sum(use) / len(use)
+        reading = Span(time.monotonic() - self._started, 1, mean, mean, max(memory))
+        spans = [*self._spans, reading]  # A new list, since `summary` is called on another thread.
+        if self._spans and self._spans[-1].readings < self._readings_each:
+            spans[-2:] = [Span.of(spans[-2:])]
+        elif len(spans) > MAX_POINTS:
+            spans = [Span.of(spans[at : at + 2]) for at in range(0, len(spans), 2)]
+            self._readings_each *= 2
+        self._gpus, self._spans = gpus, spans
+        return reading
 
     def summary(self) -> dict[str, Any] | None:
-        return summarize(self._gpus, list(self._samples), time.monotonic() - self._started)
-
-
-def summarize(gpus: Sequence[Gpu], samples: Sequence[Sample], seconds: float) -> dict[str, Any] | None:
-    if not samples:
-        return None
-    size = -(-len(samples) // MAX_POINTS)
-    groups = [samples[start : start + size] for start in range(0, len(samples), size)]
-    return {
-        "name": gpus[0].name,
-        "count": len(gpus),
-        "driver": gpus[0].driver,
-        "memory_total_mib": gpus[0].memory_total_mib or 0,
-        "samples": len(samples),
-        "seconds": round(seconds),
-        "utilization_mean": round(_mean_use(samples), 1),
-        "utilization_max": round(max(sample.utilization for sample in samples)),
-        "memory_peak_mib": _peak_memory(samples),
-        "series": [
-            [round(group[0].seconds), round(_mean_use(group)), _peak_memory(group)] for group in groups
-        ],
-    }
-
-
-def _mean_use(samples: Sequence[Sample]) -> float:
-    return sum(sample.utilization for sample in samples) / len(samples)
-
-
-def _peak_memory(samples: Sequence[Sample]) -> int:
-    return max(sample.memory_mib for sample in samples)
+        spans, gpus = self._spans, self._gpus
+        if not spans:
+            return None
+        whole = Span.of(spans)
+        return {
+            "name": gpus[0].name,
+            "count": len(gpus),
+            "driver": gpus[0].driver,
+            "memory_total_mib": gpus[0].memory_total_mib or 0,
+            "samples": whole.readings,
+            "seconds": round(time.monotonic() - self._started),
+            "utilization_mean": round(whole.utilization, 1),
+            "utilization_max": round(whole.utilization_max),
+            "memory_peak_mib": whole.memory_mib,
+            "series": [[round(span.started), round(span.utilization), span.memory_mib] for span in spans],
+        }

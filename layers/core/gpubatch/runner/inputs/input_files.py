@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Callable
 
-from ..base.report import Failure, Report, log, some_of
-from ..manifest import Manifest
-from ..s3.client import S3, Body, Location, S3Error
+from ..base.report import Failure, log, some_of
+from ..context import Context
+from ..s3.client import Body, Location, S3Error
 from ..saving.checkpoint_index import Progress
 from ..saving.journal import Journal
 from .fetch import fetch_input
@@ -19,19 +19,20 @@ NAMED_FAILURES = 5
 
 
 class InputFiles:
-    def __init__(self, s3: S3, manifest: Manifest, journal: Journal, report: Report) -> None:
-        self._s3 = s3
-        self._manifest = manifest
+    def __init__(self, context: Context, journal: Journal) -> None:
+        self._s3 = context.s3
+        self._manifest = context.manifest
+        self._report = context.report
+        self._folder = context.workspace.input
         self._journal = journal
-        self._report = report
         self._batch: Batch | None = None
         self._failed: dict[str, str] = {}
         self._status: dict[str, str] = {}
         journal.on_saved = self.write_status
 
-    def fetch(self, folder: str, peek: Callable[[], Progress | None]) -> str:
+    def fetch(self, peek: Callable[[], Progress | None]) -> str:
         """Returns the input's path. A folder is always fetched whole, since one of its files may need another."""
-        source = self._manifest.input
+        source, folder = self._manifest.input, self._folder
         if not source:
             return ""
         if not source.get("files_uri"):

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Mapping
+from typing import Mapping
 
-from ..base.report import Report
-from ..s3.client import S3
+from ..context import Context
 from .fetch import fetch_input
 
 
-def fetch_named_inputs(
-    s3: S3, inputs: Mapping[str, Mapping[str, Any]], root: str, report: Report
-) -> dict[str, str]:
+def fetch_named_inputs(context: Context) -> dict[str, str]:
     """Returns each one's path, by its placeholder."""
     paths = {}
-    for name, source in inputs.items():  # One at a time, since each is fetched over many connections.
-        folder = os.path.join(root, "inputs", name)
+    # One at a time, since each is fetched over many connections.
+    for name, source in context.manifest.inputs.items():
+        folder = os.path.join(context.workspace.root, "inputs", name)
         os.makedirs(folder)
-        paths[f"inputs.{name}"] = fetch_input(s3, source["uri"], None, folder, report)
+        paths[f"inputs.{name}"] = fetch_input(context.s3, source["uri"], None, folder, context.report)
     return paths
 
 

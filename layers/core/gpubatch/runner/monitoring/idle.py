@@ -19,13 +19,13 @@ class Idleness:
         self.since: float | None = None
         self.seconds = 0.0  # Not counting transfers.
         self._at = 0.0
-        self._written = 0
+        self._moved = 0
         self._memory: list[int | None] = []
 
-    def note(self, gpus: Sequence[Gpu], written: int, now: float) -> None:
+    def note(self, gpus: Sequence[Gpu], moved: int, now: float) -> None:
         """One GPU that works, or that can't be read, starts the count again. So does a change in its memory.
 
-        `written` is the job's bytes to disk so far. While it downloads a model, say, the count stands still.
+        `moved` is the bytes that the job has read and written so far. During a transfer the count stands still.
         """
         if not self.all_idle(gpus):
             self.reset()
@@ -33,9 +33,9 @@ class Idleness:
         memory = [gpu.memory_used_mib for gpu in gpus]
         if self.since is None or memory != self._memory:
             self.since, self.seconds = now, 0.0
-        elif written - self._written < TRANSFER_BYTES_A_SECOND * (now - self._at):
+        elif moved - self._moved < TRANSFER_BYTES_A_SECOND * (now - self._at):
             self.seconds += now - self._at
-        self._at, self._written, self._memory = now, written, memory
+        self._at, self._moved, self._memory = now, moved, memory
 
     def all_idle(self, gpus: Sequence[Gpu]) -> bool:
         return len(gpus) >= self._expected and all(gpu.utilization == 0 for gpu in gpus)

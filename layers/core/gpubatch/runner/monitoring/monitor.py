@@ -12,12 +12,10 @@ import time
 from typing import Any, Callable, Mapping
 
 from ..base.parallel import in_background
-from ..base.report import Report, log
-from ..base.tuning import Tuning
+from ..base.report import log
+from ..context import Context
 from ..logs.relay import Tap
-from ..manifest import Manifest
-from ..process.processes import Processes
-from ..s3.client import S3, Body, Location, S3Error
+from ..s3.client import Body, Location, S3Error
 from ..saving.journal import Journal
 from .bars import Bars
 from .metrics_file import MetricsFile
@@ -30,28 +28,16 @@ LAST_WRITE_SECONDS = 8.0
 
 
 class Monitor:
-    def __init__(
-        self,
-        s3: S3,
-        manifest: Manifest,
-        *,
-        batch_job_id: str,
-        processes: Processes,
-        tap: Tap,
-        metrics_file: str,
-        journal: Journal,
-        report: Report,
-        tuning: Tuning,
-        stop_job: Callable[[], object],
-    ) -> None:
-        self._s3 = s3
-        self._settings = manifest.metrics or {}
+    def __init__(self, context: Context, tap: Tap, journal: Journal, stop_job: Callable[[], object]) -> None:
+        report, batch_job_id = context.report, context.environ.get("AWS_BATCH_JOB_ID", "")
+        self._s3 = context.s3
+        self._settings = context.manifest.metrics or {}
         self._identity = {"format": 1, "batch_job_id": batch_job_id, "attempt": report.attempt}
         self._tap = tap
         self._report = report
-        self._tuning = tuning
+        self._tuning = context.tuning
         self._metrics = Metrics(report.warn)
-        self._file = MetricsFile(metrics_file, self._metrics, report.warn, tap.started_at)
+        self._file = MetricsFile(context.workspace.metrics, self._metrics, report.warn, tap.started_at)
         # A reader of its own. The saver's must be read only at the moments that it chooses.
         self._journal, self._done_earlier = Journal(journal.folder), len(journal.earlier.done)
         self._bars = Bars()
@@ -63,7 +49,7 @@ class Monitor:
         self._command_ended_at = math.inf
         self._deadline = 0.0
         self._ending = threading.Event()
-        self.sampler = Sampler(manifest, processes, tuning, self._record, stop_job)
+        self._sampler = Sampler(context, self._record, stop_job)
         self._thread = in_background(self._run)
 
     def note_command_ended(self) -> None:
@@ -79,8 +65,8 @@ class Monitor:
         self._thread.join(allowed + LAST_WRITE_SECONDS)
 
     def _stop_sampling(self, wait_seconds: float) -> None:
-        self.sampler.stop(wait_seconds)
-        self._report.gpu = self.sampler.usage.summary()
+        self._sampler.stop(wait_seconds)
+        self._report.gpu = self._sampler.usage.summary()
 
     def _record(self, values: Mapping[str, float]) -> None:
         if self._restored:
@@ -103,7 +89,7 @@ class Monitor:
             )
         started = due = time.monotonic()
         while not self._ending.wait(self._tuning.collect):
-            self.sampler.sample_if_due()
+            self._sampler.sample_if_due()
             self._file.read()
             self._note_progress()
             now = time.monotonic()
@@ -171,7 +157,11 @@ class Monitor:
         self._report.summary = measured if any(measured.values()) else None
         if not self._settings:
             return
-        summary = {**measured, "idle_since": self.sampler.idle_since, "warnings": list(self._report.warnings)}
+        summary = {
+            **measured,
+            "idle_since": self._sampler.idle_since,
+            "warnings": list(self._report.warnings),
+        }
         self._has_summary = self._has_summary or any(summary.values())
         version = self._metrics.version
         try:

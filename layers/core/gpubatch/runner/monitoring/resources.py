@@ -58,12 +58,14 @@ def use_of(pids: Collection[int]) -> Use | None:
     return Use(ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE")) if rows else None
 
 
-def bytes_written(pids: Collection[int]) -> int:
-    """To disk. Another user's processes don't tell."""
+def bytes_moved(pids: Collection[int]) -> int:
+    """What they read and wrote, in files, on mounts and over TLS. Another user's processes don't tell."""
     total = 0
     for pid in pids:
         with contextlib.suppress(OSError, KeyError):
-            total += _table(f"/proc/{pid}", "io")["write_bytes:"]
+            counts = _table(f"/proc/{pid}", "io")
+            # A write through a mapping shows only in `write_bytes`.
+            total += counts["rchar:"] + max(counts["wchar:"], counts["write_bytes:"])
     return total
 
 

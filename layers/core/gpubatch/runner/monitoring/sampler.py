@@ -7,12 +7,10 @@ from typing import Callable, Mapping
 
 from ..base.periodic import Periodic
 from ..base.report import log
-from ..base.tuning import Tuning
-from ..gpu.usage import GpuUsage, codecs_are_busy
-from ..manifest import Manifest
-from ..process.processes import Processes
+from ..context import Context
+from ..gpu.usage import GpuUsage, NoGpu, codecs_are_busy, read_gpus
 from .idle import Idleness
-from .resources import Cgroup, Resources, bytes_written
+from .resources import Cgroup, Resources, bytes_moved
 
 # nvidia-smi takes longer the more GPUs there are. One that takes over this share of the time runs half as often.
 SMI_SHARE = 0.005
@@ -20,13 +18,9 @@ SMI_SHARE = 0.005
 
 class Sampler:
     def __init__(
-        self,
-        manifest: Manifest,
-        processes: Processes,
-        tuning: Tuning,
-        record: Callable[[Mapping[str, float]], None],
-        stop_job: Callable[[], object],
+        self, context: Context, record: Callable[[Mapping[str, float]], None], stop_job: Callable[[], object]
     ) -> None:
+        manifest, processes, tuning = context.manifest, context.processes, context.tuning
         self._limit = manifest.stop_if_idle
         self._processes = processes
         self._tuning = tuning
@@ -61,12 +55,16 @@ class Sampler:
             self._skips_next = False
             return
         started = time.monotonic()
-        gpus, sample = self.usage.sample()
+        try:
+            gpus = read_gpus()
+        except NoGpu:
+            gpus = []
+        sample = self.usage.add(gpus)
         now, idle = time.monotonic(), self._idle
         self._skips_next = now - started > self._tuning.sample * SMI_SHARE
         if sample:
             self._record({"gpu_percent": sample.utilization, "gpu_memory_mib": sample.memory_mib})
-        idle.note(gpus, bytes_written(self._processes.members()) if idle.all_idle(gpus) else 0, now)
+        idle.note(gpus, bytes_moved(self._processes.members()) if idle.all_idle(gpus) else 0, now)
         warns = self.idle_since is None and idle.seconds >= self._tuning.idle_warning
         stops = self._limit is not None and idle.seconds >= self._limit
         if (warns or stops) and codecs_are_busy():

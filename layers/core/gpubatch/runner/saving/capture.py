@@ -8,19 +8,17 @@ import time
 from typing import Collection, NamedTuple
 
 from ..base.folders import File, FileChanged, Listing, wait_out_clock_tick
-from ..base.tuning import Tuning
-from ..process.processes import Processes
+from ..context import Context
 from . import names
 from .checkpoint_index import Progress
-from .checkpoints import Checkpoints
 from .databases import is_database
 from .destination import MAX_GROWING_BYTES, is_marker
-from .journal import Journal, common_outputs, is_rewritten
+from .journal import common_outputs, is_rewritten
 from .open_files import OpenFile, Unfinished, is_log
 from .outputs import Outputs
 from .readiness import Candidate, Patience, assess
 from .snapshot import Snapshot
-from .writers import Writers
+from .work import Work
 
 
 class Copying(enum.IntEnum):
@@ -63,23 +61,14 @@ class Moment(NamedTuple):
 
 
 class Capture:
-    def __init__(
-        self,
-        outputs: Outputs,
-        checkpoints: Checkpoints,
-        processes: Processes,
-        writers: Writers,
-        journal: Journal,
-        scratch: str,
-        tuning: Tuning,
-    ) -> None:
-        self._outputs = outputs
-        self._checkpoints = checkpoints
-        self._processes = processes
-        self._writers = writers
-        self._journal = journal
-        self._scratch = scratch
-        self._tuning = tuning
+    def __init__(self, context: Context, work: Work) -> None:
+        self._outputs = work.outputs
+        self._checkpoints = work.checkpoints
+        self._writers = work.writers
+        self._journal = work.journal
+        self._processes = context.processes
+        self._scratch = context.workspace.root
+        self._tuning = context.tuning
         self._begun_at: dict[str, float] = {}
         self.copying = Copying.NEVER
 

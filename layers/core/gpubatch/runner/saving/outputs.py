@@ -123,8 +123,10 @@ class Outputs:
         }
         return {**restored, **seen.among(files)}
 
-    def was_sent(self, name: str) -> bool:
-        return name in self._sent
+    def folder_of(self, name: str) -> str:
+        """An output that was sent, and is not in the output folder, was kept from the working directory."""
+        kept = name in self._sent and not os.path.lexists(os.path.join(self._folder, name))
+        return self.workdir.root if kept else self._folder
 
     def changed(self, files: Mapping[str, File]) -> set[str]:
         sent = self._sent

@@ -10,48 +10,35 @@ import time
 
 from ..base.folders import FileChanged, Listing
 from ..base.periodic import Periodic
-from ..base.report import Report, failure_from, some_of
-from ..base.tuning import Tuning
-from ..process.processes import Processes
+from ..base.report import failure_from, some_of
+from ..context import Context
 from ..s3.client import S3Error
 from . import names
 from .capture import Capture, Copying, Moment
 from .checkpoint_index import Index
-from .checkpoints import Checkpoints
 from .databases import is_database
-from .journal import Journal
 from .open_files import OpenFile, Unfinished, is_log
-from .outputs import Delivery, Outputs
+from .outputs import Delivery
 from .readiness import Candidate, Patience
 from .snapshot import NoRoom, Snapshot
+from .work import Work
 from .workdir import Stage
-from .writers import Writers
 
 FINAL_PASSES = 3
 RENAME_ADVICE = "Write each save under a name that ends in .tmp, then rename it."
 
 
 class Saver:
-    def __init__(
-        self,
-        outputs: Outputs,
-        checkpoints: Checkpoints,
-        processes: Processes,
-        writers: Writers,
-        journal: Journal,
-        scratch: str,
-        report: Report,
-        tuning: Tuning,
-    ) -> None:
-        self._outputs = outputs
-        self._checkpoints = checkpoints
-        self._writers = writers
-        self._journal = journal
-        self._report = report
-        self._tuning = tuning
-        self._scratch = scratch
-        self._on_disk = Snapshot(scratch)  # It holds nothing, so it reads each file from its path.
-        self._capture = Capture(outputs, checkpoints, processes, writers, journal, scratch, tuning)
+    def __init__(self, context: Context, work: Work) -> None:
+        self._outputs = work.outputs
+        self._checkpoints = work.checkpoints
+        self._writers = work.writers
+        self._journal = work.journal
+        self._report = context.report
+        self._tuning = context.tuning
+        self._scratch = context.workspace.root
+        self._on_disk = Snapshot(self._scratch)  # It holds nothing, so it reads each file from its path.
+        self._capture = Capture(context, work)
         self._rounds: list[Periodic] = []
         self._hurried = False
         self.host_is_going = False
