@@ -16,8 +16,8 @@ from benchmarks.report import Table, ratio, spread, verdict
 from gpubatch.domain.job.report import parse_report
 from gpubatch.domain.launch.cache import cache_variables, index_of
 from gpubatch.services.jobs.caches import record_saved
+from gpubatch_local.account.execution import task_metadata
 from gpubatch_local.account.execution.metadata import InstanceMetadata
-from gpubatch_local.account.execution.sandbox import CONTAINER_METADATA_PATH
 from tests.runner.container import Container
 from tests.runner.strict_s3 import StrictS3
 from tests.support.fakes import World
@@ -49,7 +49,7 @@ def run_job(world, s3, metadata_url):
             "PATH": f"{root}/python/bin:{os.defpath}",
             "XDG_CONFIG_HOME": os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"),
             "AWS_BATCH_JOB_ID": record.batch_job_id,
-            "ECS_CONTAINER_METADATA_URI_V4": metadata_url + CONTAINER_METADATA_PATH,
+            task_metadata.VARIABLE: metadata_url + task_metadata.PATH,
             "GPUBATCH_CONTAINER_ROOT": str(root),
             "GPUBATCH_MANIFESTS_URI": world.stack.manifests(record.id).uri,
         }

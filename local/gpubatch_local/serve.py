@@ -18,7 +18,7 @@ from gpubatch_local.scenarios import SCENARIOS
 from gpubatch_local.stack import LocalStack
 
 WHAT_IS_SIMULATED = """\
-  Real:       the template, the six functions, the runner and your commands.
+  Real:       the template, the functions, the runner and your commands.
   Simulated:  AWS itself (Batch, EC2, quotas, prices, S3, DynamoDB, IAM and the rest). Nothing is billed.
   Jobs run as processes on this machine, with your user's rights. Their image is not used."""
 

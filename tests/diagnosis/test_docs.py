@@ -4,9 +4,11 @@ import json
 import re
 from pathlib import Path
 
+from gpubatch.domain.alerts.watched import NOT_WATCHED
 from gpubatch.domain.base.causes import SETUP_FAILED, SIDECAR_FAILED, Cause
 from gpubatch.domain.diagnosis.failures.log_patterns import LOG_RULES
 from gpubatch.domain.diagnosis.failures.reason_rules import REASON_RULES
+from gpubatch.domain.diagnosis.waiting.launch_refusals import REFUSALS
 from tests.diagnosis.account import Account
 from tests.diagnosis.broken import BROKEN
 from tests.diagnosis.test_checkup import deploy, examine
@@ -34,6 +36,13 @@ def test_troubleshooting_has_a_row_for_each_code_of_a_failure_and_no_other():
     rows = re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)
 
     assert sorted(rows) == sorted(codes | {SETUP_FAILED, SIDECAR_FAILED})
+
+
+def test_troubleshooting_has_each_code_of_a_wait():
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    codes = {one.code or one.cause for one in REFUSALS} | {"host_fault", "host_lacks_capability", NOT_WATCHED}
+
+    assert [code for code in codes if f"`{code}`" not in page] == []
 
 
 def test_each_cause_that_batch_can_show_has_a_broken_account():

@@ -216,7 +216,7 @@ def lost(market):
         (
             failed_with("out of shared memory", JOB.but(memory_mib=4096, shared_memory_mib=4096)),
             "`memory: 12GB`",
-            "?",
+            "in the job definition",
         ),
     ],
 )

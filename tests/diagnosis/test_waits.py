@@ -7,10 +7,7 @@ import botocore.session
 import pytest
 from botocore import xform_name
 
-from gpubatch.assets import project_root
-from gpubatch.domain.alerts.watched import NOT_WATCHED
 from gpubatch.domain.base.errors import NotFound
-from gpubatch.domain.diagnosis.waiting.launch_refusals import REFUSALS
 from tests.diagnosis.account import G_ON_DEMAND, MINUTE, NOW, ZONES, Account, arn, asking, before, told
 from tests.diagnosis.broken import BROKEN, environments, hosts, joined, launches, parts
 
@@ -43,16 +40,8 @@ def test_a_broken_account_gives_its_cause_with_real_names_and_a_fix(account, bui
     assert "hunter2" not in found.model_dump_json()
     for command in re.findall(r"^  aws .*", found.fix, re.MULTILINE):
         assert_aws_knows(command)
-
-
-@pytest.mark.parametrize(("build", "cause", "shown"), CASES)
-def test_what_the_watchdog_compares_does_not_drift_with_time(account, build, cause, shown):
-    build(account)
-    first = account.diagnose()
-
     later = account.diagnostician(lambda: NOW + 2 * MINUTE).job("job")
-
-    assert (later.cause, later.summary, later.fix) == (first.cause, first.summary, first.fix)
+    assert later.says_the_same_as(found), "only the evidence may change with time"
 
 
 def test_several_faults_lead_with_the_one_that_blocks_first_and_list_the_rest(account):
@@ -107,6 +96,12 @@ def test_the_reason_of_a_blocked_queue_event_is_quoted(account):
     assert f"Batch says: {parts.UNDETERMINED}" in found.evidence
 
 
+def test_a_route_through_a_gateway_that_the_vpc_lacks_says_to_create_one(account):
+    account.make_private()
+
+    assert "No NAT gateway was found. Create one" in account.diagnose().fix
+
+
 def test_batchs_reason_is_quoted_even_when_the_queue_cannot_be_read(account):
     account.job(statusReason="Something new")
     account.denied = ["batch:DescribeJobQueues"]
@@ -152,13 +147,6 @@ def test_a_job_with_no_gpu_is_told_nothing_of_gpus(account, stack, fault):
     assert not found.healthy and "gpu" not in found.fix.lower().replace("gpubatch", "")
 
 
-def test_troubleshooting_has_each_code_of_a_wait():
-    page = (project_root() / "docs/troubleshooting.md").read_text()
-    codes = {one.code or one.cause for one in REFUSALS} | {"host_fault", "host_lacks_capability", NOT_WATCHED}
-
-    assert [code for code in codes if f"`{code}`" not in page] == []
-
-
 def test_other_peoples_text_cannot_drive_a_terminal(account):
     account.main.update(status="INVALID", statusReason="bad\x1b[2J\nrole" + "x" * 9000)
 
@@ -179,7 +167,7 @@ def test_a_job_that_batch_does_not_know_is_said_to_be_missing(account):
         account.diagnostician().job("nope")
 
 
-def test_one_round_shares_its_reads_and_the_next_sees_the_mended_account(account):
+def test_one_round_shares_its_reads_and_the_next_sees_the_repaired_account(account):
     account.route(account.main_table)
     account.job(waited=5)
     account.job("other", waited=4, container=asking(vcpus=8))

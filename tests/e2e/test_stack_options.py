@@ -1,4 +1,4 @@
-"""What the template's parameters turn on: a budget, existing buckets, users' roles and Slack."""
+"""What the template's parameters turn on: a budget, existing buckets, users' roles, Slack and watched queues."""
 
 import hashlib
 import json
@@ -60,6 +60,7 @@ def service(local_service, slack):
         "JobRoles": OWN_ROLE,
         "SlackWebhookSecret": "gpubatch/slack",
         "EnableH100": "false",
+        "WatchQueues": "*",
     }
     with local_service(parameters=parameters) as running:
         running.aws("secretsmanager").create_secret(Name="gpubatch/slack", SecretString=slack[0])
@@ -257,3 +258,29 @@ def test_an_ecr_image_must_exist_and_be_amd64_and_its_digest_is_pinned(service):
     assert in_batch["container"]["image"] == f"{registry}@{digest}"
     moved = push("v1", "amd64")
     assert put_workload(service, "ecr", image=f"{registry}:v1").json["image_digest"] == moved != digest
+
+
+def test_another_tools_stuck_queue_is_diagnosed_alerted_and_cleared(service):
+    batch, iam = service.aws("batch"), service.aws("iam")
+    role_with(service, "no-agent", "SubmitterPolicy", {"Service": "ec2.amazonaws.com"})
+    profile = iam.create_instance_profile(InstanceProfileName="no-agent")["InstanceProfile"]["Arn"]
+    iam.add_role_to_instance_profile(InstanceProfileName="no-agent", RoleName="no-agent")
+    ours = batch.describe_compute_environments()["computeEnvironments"][0]["computeResources"]
+    hosts = {"type": "EC2", "minvCpus": 0, "maxvCpus": 16, "instanceTypes": ["g4dn"], "instanceRole": profile}
+    network = {key: ours[key] for key in ("subnets", "securityGroupIds", "launchTemplate") if key in ours}
+    batch.create_compute_environment(
+        computeEnvironmentName="nextflow", type="MANAGED", computeResources=hosts | network
+    )
+    order = [{"order": 1, "computeEnvironment": "nextflow"}]
+    batch.create_job_queue(jobQueueName="nextflow", priority=1, computeEnvironmentOrder=order)
+    size = [{"type": "VCPU", "value": "1"}, {"type": "MEMORY", "value": "1024"}]
+    container = {"image": "python:3.12", "command": ["true"], "resourceRequirements": size}
+    batch.register_job_definition(jobDefinitionName="align", type="container", containerProperties=container)
+
+    job_id = batch.submit_job(jobName="align", jobQueue="nextflow", jobDefinition="align")["jobId"]
+
+    stuck = alert_with(service, "stuck: instance_role in nextflow").message
+    assert f"{job_id} (align)" in stuck and "attach-role-policy --role-name no-agent" in stuck
+    assert "Not checked" not in stuck
+    batch.cancel_job(jobId=job_id, reason="Seen")
+    alert_with(service, "cleared: instance_role in nextflow")

@@ -36,11 +36,8 @@ def subnet(resource: Resource) -> Created:
 
 def _link(operation: str) -> Creator:
     def create(resource: Resource) -> Created:
-        return Created(
-            resource.call("ec2", operation, **resource.take_remaining()).get(
-                "AssociationId", resource.logical_id
-            )
-        )
+        answer = resource.call("ec2", operation, **resource.take_remaining())
+        return Created(answer.get("AssociationId", resource.logical_id))
 
     return create
 
@@ -67,9 +64,8 @@ def launch_template(resource: Resource) -> Created:
 def compute_environment(resource: Resource) -> Created:
     name = resource.name("ComputeEnvironmentName")
     resource.ignore("ReplaceComputeEnvironment", "UpdatePolicy")
-    resource.properties["ComputeResources"].pop(
-        "UpdateToLatestImageVersion", None
-    )  # Only an update sends it.
+    # CloudFormation sends this only with an update.
+    resource.properties["ComputeResources"].pop("UpdateToLatestImageVersion", None)
     properties = {"State": "ENABLED"} | resource.take_remaining()
     answer = resource.call("batch", "CreateComputeEnvironment", ComputeEnvironmentName=name, **properties)
     return Created(

@@ -55,9 +55,8 @@ def log_group(resource: Resource) -> Created:
 
 def queue(resource: Resource) -> Created:
     name = resource.name("QueueName")
-    url = resource.call("sqs", "CreateQueue", QueueName=name, Attributes=resource.take_remaining())[
-        "QueueUrl"
-    ]
+    answer = resource.call("sqs", "CreateQueue", QueueName=name, Attributes=resource.take_remaining())
+    url = answer["QueueUrl"]
     return Created(url, {"Arn": arn("sqs", name), "QueueName": name, "QueueUrl": url})
 
 
@@ -70,9 +69,8 @@ def queue_policy(resource: Resource) -> Created:
 
 def topic(resource: Resource) -> Created:
     name = resource.name("TopicName")
-    topic_arn = resource.call("sns", "CreateTopic", Name=name, Attributes=resource.take_remaining())[
-        "TopicArn"
-    ]
+    answer = resource.call("sns", "CreateTopic", Name=name, Attributes=resource.take_remaining())
+    topic_arn = answer["TopicArn"]
     return Created(topic_arn, {"TopicArn": topic_arn, "TopicName": name})
 
 

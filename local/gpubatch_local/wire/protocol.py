@@ -25,20 +25,8 @@ Params = dict[str, Any]
 _RENAMED = {"elasticfilesystem": "efs", "monitoring": "cloudwatch", "servicequotas": "service-quotas"}
 _SIGNING_NAMES = {
     *("autoscaling", "batch", "cloudformation", "dynamodb", "ec2", "ecr", "ecs", "events", "freetier"),
-    *(
-        "iam",
-        "kms",
-        "lambda",
-        "logs",
-        "pricing",
-        "s3",
-        "scheduler",
-        "secretsmanager",
-        "sns",
-        "sqs",
-        "ssm",
-        "sts",
-    ),
+    *("iam", "kms", "lambda", "logs", "pricing", "s3", "scheduler", "secretsmanager"),
+    *("sns", "sqs", "ssm", "sts"),
 }
 SERVICES = {name: name for name in _SIGNING_NAMES} | _RENAMED
 

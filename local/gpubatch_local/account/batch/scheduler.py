@@ -61,9 +61,8 @@ class Scheduler:
         self._events = events
         self._timing = timing
         self._stopping = False
-        self._heads: dict[
-            Queue, tuple[SimulatedJob, float]
-        ] = {}  # the blocked job at the head, and since when
+        # The blocked job at the head of each queue, and since when it has been there.
+        self._heads: dict[Queue, tuple[SimulatedJob, float]] = {}
         self._thread = threading.Thread(target=self._run, name="batch-scheduler", daemon=True)
 
     def start(self) -> None:

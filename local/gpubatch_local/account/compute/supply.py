@@ -48,7 +48,7 @@ class Supply:
 
     def is_sold_out(self, instance_type: InstanceType, *, spot: bool) -> bool:
         market = self.spot_sold_out if spot else self.on_demand_sold_out
-        return market or instance_type.name.partition(".")[0] in self.families_sold_out
+        return market or instance_type.family in self.families_sold_out
 
     def zones(self, instance_type: InstanceType) -> list[str]:
         lacking = {_OLD_ZONE, *(self.zones_without_gpus if instance_type.gpus else ())}

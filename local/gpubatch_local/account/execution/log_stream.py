@@ -24,9 +24,8 @@ class LogStream:
         self._logs = logs
         self._address = {"logGroupName": group, "logStreamName": name}
         self._events: deque[Json] = deque()
-        self._room = threading.Semaphore(
-            5 * _MAX_BATCH_EVENTS
-        )  # a container that writes too fast is blocked, as in Docker
+        # A container that writes too fast is blocked, as in Docker.
+        self._room = threading.Semaphore(5 * _MAX_BATCH_EVENTS)
         if create_group:
             with contextlib.suppress(logs.exceptions.ResourceAlreadyExistsException):
                 logs.create_log_group(logGroupName=group)

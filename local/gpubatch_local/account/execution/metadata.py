@@ -1,6 +1,6 @@
 """EC2's instance metadata, as one task sees it: on loopback, and with IMDSv2 required, as on the stack's hosts.
 
-The same server gives ECS's metadata of the container, of which only the image's id is simulated.
+The same server gives ECS's metadata, from `task_metadata.py`.
 """
 
 import json
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from gpubatch_local.account.basics import moment
-from gpubatch_local.account.execution import sandbox
+from gpubatch_local.account.execution import task_metadata
 from gpubatch_local.wire.server import Request, Response, Server
 
 _TOKEN_PATH = "/latest/api/token"
@@ -45,9 +45,8 @@ class InstanceMetadata:
             threading.Thread(target=_stop, args=(server,), daemon=True).start()
 
     def answer(self, request: Request) -> Response:
-        if request.path == sandbox.CONTAINER_METADATA_PATH:
-            content = json.dumps({"ImageID": sandbox.image_id()}).encode()
-            return Response(200, {"content-type": "application/json"}, content)
+        if request.path == task_metadata.PATH:
+            return task_metadata.container_response()
         if request.path == _TOKEN_PATH:
             return self._issue_token(request) if request.method == "PUT" else Response(405)
         if request.method not in ("GET", "HEAD"):

@@ -12,7 +12,6 @@ import sysconfig
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-CONTAINER_METADATA_PATH = "/v4/container"
 # pip finds these by HOME, and a job with a cache has another.
 _PIP_SETTINGS = ("~/Library/Application Support/pip/pip.conf", "~/.config/pip/pip.conf", "~/.pip/pip.conf")
 _INHERITED = (
@@ -25,7 +24,7 @@ _INHERITED = (
 _WITHHELD = ("AWS_*", "*_TOKEN", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "PIP_USER")
 
 
-def prepare(folder: Path, metadata_url: str) -> dict[str, str]:
+def prepare(folder: Path) -> dict[str, str]:
     """Fills a container's folder, and returns the variables that it starts from."""
     for name in ("tmp", "work"):
         (folder / name).mkdir(parents=True)
@@ -51,8 +50,6 @@ def prepare(folder: Path, metadata_url: str) -> dict[str, str]:
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_CONFIG_FILE": os.devnull,
         "BOTO_CONFIG": os.devnull,
-        "AWS_EC2_METADATA_SERVICE_ENDPOINT": metadata_url,
-        "ECS_CONTAINER_METADATA_URI_V4": metadata_url.rstrip("/") + CONTAINER_METADATA_PATH,
         # A cache reads and writes only in here. Its job gets a home of its own, but still needs pip's settings.
         "GPUBATCH_CONTAINER_ROOT": str(folder),
         "XDG_CONFIG_HOME": os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"),

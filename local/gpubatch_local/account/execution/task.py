@@ -208,8 +208,10 @@ class Task:
             raise _CannotStartError(spec, refusal, kind)
 
     def _variables(self, spec: ContainerSpec, metadata_url: str) -> dict[str, str]:
-        variables = sandbox.prepare(self._folder / spec.name, metadata_url)
-        variables[task_metadata.VARIABLE] = metadata_url + task_metadata.PATH
+        variables = sandbox.prepare(self._folder / spec.name) | {
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": metadata_url,
+            task_metadata.VARIABLE: metadata_url + task_metadata.PATH,
+        }
         if self._spec.job_role:
             variables.update(self._connections.container_env(self._spec.job_role))
         variables.update(spec.environment)

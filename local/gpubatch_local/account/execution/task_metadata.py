@@ -1,12 +1,16 @@
-"""ECS's task metadata, version 4: only the containers' states, as the agent's handlers/v2/response.go gives them."""
+"""ECS's task metadata, version 4, as in the agent's handlers/v2/response.go: only the image's id and the states."""
 
-import json
 from collections.abc import Mapping
 
-from gpubatch_local.wire.server import Response
+from gpubatch_local.account.execution import sandbox
+from gpubatch_local.wire.server import Response, json_response
 
 VARIABLE = "ECS_CONTAINER_METADATA_URI_V4"
 PATH = "/v4/container"
+
+
+def container_response() -> Response:
+    return json_response(200, {"ImageID": sandbox.image_id()})
 
 
 def task_response(running: list[str], stopped: Mapping[str, int | None]) -> Response:
@@ -17,4 +21,4 @@ def task_response(running: list[str], stopped: Mapping[str, int | None]) -> Resp
         for name, code in stopped.items()
     ]
     document = {"KnownStatus": "RUNNING", "Containers": [{**one, "Type": "NORMAL"} for one in containers]}
-    return Response(200, {"content-type": "application/json"}, json.dumps(document).encode())
+    return json_response(200, document)
