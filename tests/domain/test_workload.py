@@ -92,6 +92,8 @@ def test_the_normal_form_reads_back_as_itself():
             ({"runner": False, name: value}, name, "needs the runner")
             for name, value in [("cache", True), ("stop_if_idle", "1h")]
         ),
+        ({"vcpus": "4"}, "vcpus", "whole number, with no quotes"),
+        ({"vcpus": 4.0}, "vcpus", "whole number, with no decimal point"),
         ({"vcpus": True}, "vcpus", "whole number"),
         ({"gpu": True}, "gpu", "write a count"),
         ({"gpu": -1}, "gpu.count", "must be at least 0"),

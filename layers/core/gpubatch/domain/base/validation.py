@@ -51,8 +51,7 @@ def parse(model: type[M], raw: object) -> M:
 def plain_message(error: Mapping[str, Any]) -> str:
     """One of pydantic's errors, in words that follow a field's name. The value is never quoted: it may be a secret."""
     text = _WORDING.get(error["type"], "is not valid").format_map(error.get("ctx", {}))
-    needs_quotes = error["type"] == "string_type" and isinstance(error["input"], int | float)
-    return f"{text}; put it in quotes" if needs_quotes else text
+    return text + _spelling_fix(error["type"], error.get("input"))
 
 
 def matching(pattern: str, message: str) -> AfterValidator:
@@ -141,6 +140,16 @@ def _field_error(error: ErrorDetails, model: type[BaseModel]) -> FieldError:
     return FieldError(
         field, "is not a known field" + (by_meaning(str(name), known) or suggest(str(name), known))
     )
+
+
+def _spelling_fix(fault: str, value: object) -> str:
+    """For a value that looks right to its author, but has the wrong JSON type."""
+    if fault == "string_type" and isinstance(value, int | float):
+        return "; put it in quotes"
+    if fault == "int_type" and isinstance(value, float):
+        return ", with no decimal point"
+    is_quoted = isinstance(value, str) and re.fullmatch(r"-?[0-9.]+|true|false", value)
+    return ", with no quotes" if is_quoted and fault in ("int_type", "float_type", "bool_type") else ""
 
 
 def _fields_at(model: type[BaseModel] | None, path: list[Any]) -> list[str]:
