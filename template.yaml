@@ -533,6 +533,7 @@ Resources:
       EventInvokeConfig:
         MaximumRetryAttempts: 0
         MaximumEventAgeInSeconds: 120
+      # It also wakes itself. Lambda's detection of recursive loops does not follow the default event bus.
       Events:
         Due:
           Type: EventBridgeRule
@@ -907,6 +908,7 @@ Resources:
             Effect: Allow
             Action: dynamodb:Query
             Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+          # Batch has no condition key that tells tagging a new job from tagging one that exists.
           - Sid: SubmitJobs
             Effect: Allow
             Action: [batch:SubmitJob, batch:TagResource]

@@ -139,7 +139,7 @@ def test_only_the_api_passes_roles_and_only_listed_ones(full):
 
 
 @pytest.mark.parametrize("role", FUNCTION_ROLES)
-def test_a_function_can_start_and_end_its_own_stacks_jobs_and_no_others(plain, role):
+def test_a_function_submits_only_to_its_stacks_queues_and_ends_only_jobs_with_its_stacks_tag(plain, role):
     tag = "aws:ResourceTag/gpubatch:stack"
 
     for action in ("batch:SubmitJob", "batch:TagResource"):

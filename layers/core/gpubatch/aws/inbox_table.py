@@ -10,6 +10,7 @@ from gpubatch.aws.job_table import RECEIPT, job_key
 from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.base.hashing import digest
 from gpubatch.domain.base.locations import Location
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.triggers.batches import Inbox, InboxState, Tally, WaitingFile
 from gpubatch.services.ports import Runtime
 
@@ -74,7 +75,7 @@ class InboxTable:
         return self._table.put(item, **next_version(state.version))
 
     def _in_days(self, days: int) -> int:
-        return int(self._runtime.now()) + days * 86400
+        return int(self._runtime.now()) + days * DAY
 
     def _files(self, workload: str, pk: str, page: int, **query: bool) -> Iterator[WaitingFile]:
         def file(item: Item) -> WaitingFile:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from gpubatch.aws.dynamodb import Item, Table, adding, expression_values, next_version, tagged
 from gpubatch.aws.items import body_of, each_readable, item_of, read
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.job.live import LiveJobSummary
 from gpubatch.domain.job.lookups import terms_of
 from gpubatch.domain.job.money import Spend
@@ -45,7 +46,7 @@ def job_key(job_id: str) -> dict[str, str]:
 
 class JobTable:
     def __init__(self, table: Table, retention_days: int) -> None:
-        self._table, self._retention_seconds = table, retention_days * 86400
+        self._table, self._retention_seconds = table, retention_days * DAY
 
     def get(self, job_id: str) -> JobRecord | None:
         item = self._table.get(**job_key(job_id))

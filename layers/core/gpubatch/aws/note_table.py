@@ -20,10 +20,11 @@ from gpubatch.aws.items import (
 from gpubatch.domain.alerts.notes import KINDS, Note
 from gpubatch.domain.base.chunks import chunks
 from gpubatch.domain.base.errors import Unreadable
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.job.waits import WaitDiagnosis
 from gpubatch.domain.placement.shortages import Shortages
 
-_KEPT_SECONDS = 86400  # a counter, and an explanation that the watchdog no longer renews
+_KEPT_SECONDS = DAY  # a counter, and an explanation that the watchdog no longer renews
 
 
 @cache

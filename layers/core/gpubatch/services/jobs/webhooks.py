@@ -2,12 +2,13 @@
 
 from gpubatch.domain.alerts import messages
 from gpubatch.domain.alerts.notes import WebhookFailed, WebhooksPending
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.job.delivery import DueDelivery
 from gpubatch.domain.job.record import JobRecord
 from gpubatch.services.backend import Backend
 
 NOTE_OUTLIVES_SECONDS = 600  # far longer than a function can take between the note and its entry
-ALERT_EVERY_SECONDS = 86400
+ALERT_EVERY_SECONDS = DAY
 LATE_SECONDS = 3600
 
 

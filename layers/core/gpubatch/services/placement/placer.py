@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 
 from gpubatch.domain.base.errors import CallFailed, Refused
+from gpubatch.domain.base.units import DAY
 from gpubatch.domain.hardware.catalogue import GPU_MODELS, MODELS, InstanceType
 from gpubatch.domain.hardware.quotas import QUOTAS
 from gpubatch.domain.hardware.resources import MARKETS, GpuSpec, Market
@@ -14,10 +15,10 @@ from gpubatch.domain.placement.placement import Choice, limiting_checks, place
 from gpubatch.domain.stack import Stack
 from gpubatch.services.placement.account_checks import AccountChecks, AccountReader, FactsCache, not_read
 
-_HOUR, _DAY = 3600, 86400
+_HOUR = 3600
 # A fact that limits no job may be old: at worst a price is a little off, or the job is diagnosed in Batch.
-_LIFETIMES = {ZONES: 90 * _DAY, OFFERED: 14 * _DAY, ON_DEMAND_PRICES: 14 * _DAY, SPOT_PRICES: 12 * _HOUR}
-_QUOTA_LIFETIME = 7 * _DAY
+_LIFETIMES = {ZONES: 90 * DAY, OFFERED: 14 * DAY, ON_DEMAND_PRICES: 14 * DAY, SPOT_PRICES: 12 * _HOUR}
+_QUOTA_LIFETIME = 7 * DAY
 RENEW_EVERY_SECONDS = 6 * _HOUR  # the template's schedule
 # A fact that sends a job to a more expensive host expires sooner. One that would refuse a job is read again.
 _LIMITING_SECONDS = 300
