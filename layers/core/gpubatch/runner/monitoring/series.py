@@ -111,10 +111,13 @@ class Metrics:
     def add(self, values: Mapping[str, Sequence[float]], since: float, until: float) -> None:
         """The job's own. They came between these times, and are spread evenly there."""
         with self._lock:
+            self.progress.update({name: values[name][-1] for name in PROGRESS_NAMES if name in values})
+            if "total" in self.progress:  # Until then there is no progress to show, so `done` is a series.
+                values = {name: numbers for name, numbers in values.items() if name not in PROGRESS_NAMES}
+                if self._own.pop("done", None):
+                    self.version += 1
             for name, numbers in values.items():
-                if name in PROGRESS_NAMES:
-                    self.progress[name] = numbers[-1]
-                elif name in self._own or self._admits(name):
+                if name in self._own or self._admits(name):
                     series, step = self._own.setdefault(name, Series()), (until - since) / len(numbers)
                     for place, number in enumerate(numbers, 1):
                         series.add(since + step * place, number)
