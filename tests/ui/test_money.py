@@ -62,5 +62,5 @@ def test_models_that_one_quota_blocks_share_one_fix(scene, page):
     scene.open(page, "/gpus")
 
     expect(page.get_by_text("Blocked")).to_have_count(2)
-    expect(page.locator(".remedy h3")).to_have_text(["T4, L4"])
-    expect(page.locator(".remedy pre")).to_have_text("aws service-quotas")
+    expect(page.locator(".advice h3")).to_have_text(["T4, L4"])
+    expect(page.locator(".advice pre")).to_have_text("aws service-quotas")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import zip_longest
-from typing import Any
 
 from werkzeug import Request, Response
 from werkzeug.exceptions import HTTPException
@@ -14,11 +13,9 @@ from gpubatch.domain.base.errors import Conflict
 from gpubatch.domain.base.validation import parse
 from gpubatch.domain.workload.cron import next_times
 from gpubatch_cli.ui.forwarding import answer, body_of, problem
-from gpubatch_cli.ui.typed_values import TypedRequest, as_typed, read_request, with_texts
+from gpubatch_cli.ui.typed_values import Json, TypedRequest, as_typed, read_request, with_texts
 from gpubatch_cli.ui.uploads import MAX_LIST_BYTES, Chosen, Stage, Uploads
 from gpubatch_cli.views.workloads import flattened
-
-Json = dict[str, Any]
 
 PREFIX = "/api/page/"
 FIRINGS = 3

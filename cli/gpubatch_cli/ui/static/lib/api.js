@@ -44,7 +44,8 @@ const SEND_AGAIN =
 
 /** For a request that makes a job: with no answer, it may have worked. */
 function withAdvice(problem) {
-  if (problem.maybeSubmitted) return new Problem(problem.status, { detail: problem.message, fix: SEND_AGAIN });
+  if (problem.maybeSubmitted)
+    return new Problem(problem.status, { detail: problem.message, fix: SEND_AGAIN });
   if (problem.status !== 0) return problem;
   const detail = `The job may exist. ${problem.message}`;
   return new Problem(0, { detail, fix: `${SEND_AGAIN}\n${problem.fix}` });

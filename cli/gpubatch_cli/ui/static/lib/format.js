@@ -14,15 +14,16 @@ export const price = (usd) => (usd == null ? NOTHING : `$${fixed(usd, 3)}`);
 export const percent = (fraction) => `${(fraction * 100).toFixed(3)}%`;
 export const capitalised = (word) => word[0].toUpperCase() + word.slice(1).toLowerCase();
 export const marketName = (market) => ({ spot: "Spot", "on-demand": "On-Demand" })[market] ?? market;
-export const gibibytes = (mib) => `${Number((mib / 1024).toFixed(1))} GiB`;
+export const shortId = (id) => id.slice(0, 8);
+export const memorySize = (mib) => (mib < 1024 ? `${Math.round(mib)} MiB` : bytes(mib * 1024 ** 2));
+
+/** Each takes a placement, or anything with the same fields. */
+export const hostOf = (one) => `${one.instance_type}, ${marketName(one.market)}`;
+export const sizeOf = (one) => `${counted(one.vcpus, "vCPU")}, ${memorySize(one.memory_mib)}`;
+export const gpusOf = ({ gpu, count }) => (gpu && count > 1 ? `${count} × ${gpu}` : gpu || "CPU");
 
 /** The name at the end of an ARN. */
 export const ownerName = (arn) => arn.split(/[/:]/).at(-1);
-
-export function gpusOf({ gpu, count }) {
-  if (!gpu) return "CPU";
-  return count === 1 ? gpu : `${count} × ${gpu}`;
-}
 
 /** With an exponent where that is easier to read than many zeros. */
 export const compact = (number) =>
@@ -30,11 +31,14 @@ export const compact = (number) =>
     ? number.toExponential().replace("e+", "e")
     : String(number);
 
+/** A line break would make a table's row, or a tip, as tall as the text. */
+export const oneLine = (text) => text.replace(/\r\n?|\n/g, "↵");
+
 /** For a table's cell: a float keeps five digits, and a whole number, which may be a seed, all of its own. */
 export function brief(value) {
   const [number, text] = [numberOf(value), asText(value)];
   const isKept = number === undefined || /^-?\d+(\.0)?$/.test(text);
-  return isKept ? text : compact(Number(number.toPrecision(5)));
+  return isKept ? oneLine(text) : compact(Number(number.toPrecision(5)));
 }
 
 export function duration(milliseconds) {

@@ -6,6 +6,8 @@ export const hasEnded = (job) => ENDED.includes(job.status) || Boolean(job.finis
 export const isHealthy = (diagnosis) => HEALTHY_CAUSES.includes(diagnosis.cause);
 /** What started the job. A stack from before `source` gives only `type`. */
 export const sourceOf = ({ trigger }) => trigger.source || trigger.type;
+/** Each as NAME=VALUE, which is how the form and the API's `label` filter take them. */
+export const labelsOf = (job) => Object.entries(job.labels ?? {}).map((pair) => pair.join("="));
 export const isStuck = (job) => !hasEnded(job) && Boolean(job.diagnosis) && !isHealthy(job.diagnosis);
 
 /**
@@ -37,11 +39,16 @@ export function attemptRows(job, now = Date.now()) {
   });
 }
 
-export function timeIn(job, ...names) {
+function timeIn(job, ...names) {
   const phases = attemptRows(job).flatMap((row) => row.phases);
   return phases.reduce((sum, { name, from, to }) => sum + (names.includes(name) ? to - from : 0), 0);
 }
 
+export const timeRunning = (job) => timeIn(job, "running");
+export const timeWaiting = (job) => timeIn(job, "waiting", "starting");
+
 /** A command as a shell would take it. */
 export const commandLine = (words) =>
-  words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`)).join(" ");
+  words
+    .map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`))
+    .join(" ");

@@ -1,5 +1,5 @@
-// JSON that keeps a 64-bit seed whole, since JavaScript's own numbers round past 2^53, and a job's param of 1.0
-// apart from one of 1.
+// JSON that keeps a 64-bit seed whole, since JavaScript's own numbers round past 2^53, and a job's param or
+// result of 1.0 apart from one of 1.
 
 export function parseJson(text) {
   const floats = new WeakMap(); // a list or object -> the text of its members that are written like 1.0
@@ -12,7 +12,8 @@ export function parseJson(text) {
     return holder;
   };
   return JSON.parse(text, function (key, value, { source } = {}) {
-    if (key === "params" && isObject(value) && typeof this.status === "string") return asWritten(value);
+    const isOfJob = ["params", "result"].includes(key) && typeof this.status === "string";
+    if (isOfJob && isObject(value)) return asWritten(value);
     if (typeof value !== "number" || !source) return value;
     if (source.endsWith(".0")) floats.set(this, (floats.get(this) ?? new Map()).set(key, source));
     return Math.abs(value) > Number.MAX_SAFE_INTEGER ? JSON.rawJSON(source) : value;

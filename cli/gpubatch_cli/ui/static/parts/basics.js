@@ -1,9 +1,10 @@
 // The small pieces that screens are made of.
 
 import { h, redraw } from "../lib/dom.js";
-import { capitalised, percent } from "../lib/format.js";
+import { ago, capitalised, date, duration, percent, shortId } from "../lib/format.js";
 import { isStuck } from "../lib/job.js";
 import { failure } from "../lib/polling.js";
+import { remember } from "../lib/router.js";
 import { icon } from "./icons.js";
 
 const LOOKS = {
@@ -23,8 +24,10 @@ export function statusPill(job) {
   return isStuck(job) ? pill("warn", "alert", "Stuck") : pill(...lookOf(job.status), capitalised(job.status));
 }
 
-export const jobLink = (id) => h("a.id", { href: `/jobs/${id}`, title: id }, id.slice(0, 8));
+export const jobLink = (id) => h("a.id", { href: `/jobs/${id}`, title: id }, shortId(id));
 export const groupLink = (name) => h("a", { href: `/groups/${encodeURIComponent(name)}` }, name);
+export const workloadLink = (name) => h("a", { href: `/workloads/${encodeURIComponent(name)}` }, name);
+export const timeAgo = (at) => h("time", { datetime: at, title: date(at) }, ago(at));
 
 export const heading = (title, subtitle, ...actions) =>
   h(
@@ -63,6 +66,22 @@ export const meter = (...parts) =>
     parts.map(([tone, share]) => share > 0 && h("i", { class: tone, style: { width: percent(share) } })),
   );
 
+/** One entry of a legend. `tone` is the class that colours its swatch. */
+export const legendItem = (tone, label, value) =>
+  h("li", h("i.swatch", { class: tone }), label, value !== undefined && [" ", h("b", value)]);
+
+/** Phases on an axis of time from 0 to `span`, over their legend. Each is {label, tone, from, to}, in milliseconds. */
+export function phaseBar(phases, span) {
+  const bar = ({ label, tone, from, to }) =>
+    h("i", {
+      key: label,
+      class: tone,
+      style: { left: percent(from / span), width: percent((to - from) / span) },
+    });
+  const legend = ({ label, tone, from, to }) => legendItem(tone, label, duration(to - from));
+  return [h("div.track", { "aria-hidden": true }, phases.map(bar)), h("ul.legend", phases.map(legend))];
+}
+
 /** A column is {title, cell(row), class, header}. `header` stands in for the title, and `sort` is aria-sort. */
 export function table(label, columns, rows, keyOf) {
   const head = (column) =>
@@ -88,6 +107,13 @@ export const select = (props, options) =>
   );
 
 export const labelled = (label, control) => h("label.labelled", { key: label }, h("span", label), control);
+
+/** A choice that is kept in the address, under `name`. `resets` has the other names that a change clears. */
+export const picker = (label, name, value, options, resets) =>
+  labelled(
+    label,
+    select({ value, onchange: ({ target }) => remember({ ...resets, [name]: target.value }) }, options),
+  );
 
 let copied;
 

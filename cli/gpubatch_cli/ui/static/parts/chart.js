@@ -24,15 +24,3 @@ export const tip = (left, ...lines) =>
     { class: left > 0.5 ? "leftward" : null },
     lines.map((line) => h("span", line)),
   );
-
-/** Points are [x, y], each from 0 to 1. */
-export function area(points) {
-  const placed = points.map(([x, y]) => `${x * 100} ${100 - y * 100}`);
-  const [first, last] = [points[0][0] * 100, points.at(-1)[0] * 100];
-  return h(
-    "svg.area",
-    { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
-    h("path.fill", { d: `M${first} 100L${placed.join("L")}L${last} 100z` }),
-    h("path.line", { d: `M${placed.join("L")}h0` }),
-  );
-}

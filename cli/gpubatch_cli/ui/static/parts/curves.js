@@ -1,21 +1,20 @@
 // One metric of a few of a group's jobs, laid over each other. Each job costs a call, so there are at most six.
 
 import { h } from "../lib/dom.js";
-import { brief, duration } from "../lib/format.js";
+import { brief, duration, shortId } from "../lib/format.js";
 import { hasEnded } from "../lib/job.js";
 import { ceilingOf } from "../lib/numbers.js";
 import { poll } from "../lib/polling.js";
 import { query, remember } from "../lib/router.js";
 import { elapsed, fitted } from "../lib/scales.js";
 import { COUNTERS, RESOURCES, counterAt, ownNames, pointsOf, timeRun } from "../lib/series.js";
-import { card, labelled, select } from "./basics.js";
+import { card, legendItem, picker } from "./basics.js";
 import { lineChart } from "./line-chart.js";
 import { METRICS_SECONDS, readMetrics } from "./metrics.js";
 
 const MOST_CURVES = 6;
 const TIME = "time";
 
-const shortId = (job) => job.id.slice(0, 8);
 const hasMetrics = (job) => job.started_at && Object.keys(job.last_metrics ?? {}).length > 0;
 
 /** Call `choose` with the group's jobs, best first, before each `view`. */
@@ -37,7 +36,7 @@ export function groupCurves() {
   function choose(ranked) {
     const able = ranked.filter(hasMetrics);
     const asked = query().curves?.split(",");
-    const wanted = asked ? asked.flatMap((id) => able.find((job) => shortId(job) === id) ?? []) : able;
+    const wanted = asked ? asked.flatMap((id) => able.find((job) => shortId(job.id) === id) ?? []) : able;
     const identity = (jobs) => String(jobs.map((job) => job.id + hasEnded(job)).sort());
     const before = identity(chosen);
     chosen = wanted.slice(0, MOST_CURVES);
@@ -50,11 +49,11 @@ export function groupCurves() {
     const checked = chosen.some((one) => one.id === job.id);
     function toggle() {
       const next = checked ? chosen.filter((one) => one.id !== job.id) : [...chosen, job];
-      remember({ curves: next.map(shortId).join(",") || "none" });
+      remember({ curves: next.map(({ id }) => shortId(id)).join(",") || "none" });
     }
     const disabled = !checked && chosen.length === MOST_CURVES;
     const title = disabled ? `At most ${MOST_CURVES} curves. Untick one first.` : null;
-    const label = `Show the curve of ${shortId(job)}`;
+    const label = `Show the curve of ${shortId(job.id)}`;
     return (
       hasMetrics(job) &&
       h("input", { type: "checkbox", "aria-label": label, checked, disabled, title, onchange: toggle })
@@ -103,25 +102,21 @@ export function groupCurves() {
     const axes = [...COUNTERS.filter((name) => all.every((series) => series[name])), TIME];
     const metric = [query().curve, measure].find((name) => metrics.includes(name)) ?? metrics[0];
     const against = axes.includes(query().over) ? query().over : axes[0];
-    const key = String([metric, against, jobs.map(shortId)]);
+    const key = String([metric, against, jobs.map((job) => job.id)]);
     if (drawn.key !== key || drawn.data !== reader.data)
       drawn = { key, data: reader.data, ...plot(jobs, metric, against, nameOf) };
 
-    const picker = (label, name, value, options) =>
-      labelled(
-        label,
-        select(
-          { value, onchange: (event) => remember({ [name]: event.target.value }) },
-          options.map((option) => [option, option]),
-        ),
-      );
-    const entry = ({ id, name, shade }) =>
-      h("li", { key: id }, h("i.swatch", { class: shade }), h("a", { href: `/jobs/${id}` }, name));
+    const options = (names) => names.map((name) => [name, name]);
+    const entry = ({ id, name, shade }) => legendItem(shade, h("a", { href: `/jobs/${id}` }, name));
     const some =
       able.length > jobs.length && `${jobs.length} of ${able.length} jobs: tick others in the table`;
     return card(
       "Curves",
-      h("div.actions", picker("Metric", "curve", metric, metrics), picker("Over", "over", against, axes)),
+      h(
+        "div.actions",
+        picker("Metric", "curve", metric, options(metrics)),
+        picker("Over", "over", against, options(axes)),
+      ),
       h(
         "div.padded.scatter",
         h("p.muted", [metric, ...drawn.notes, some].filter(Boolean).join(" · ")),

@@ -3,6 +3,7 @@
 import { post } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { counted, price } from "../lib/format.js";
+import { commandLine, labelsOf } from "../lib/job.js";
 import { Quote } from "../lib/quote.js";
 import { go } from "../lib/router.js";
 import { Upload } from "../lib/upload.js";
@@ -19,7 +20,7 @@ const NAMING_FIELDS = [
 ];
 
 /** A job's request as the form would hold it. Its params come as text already. */
-export const textsOf = (job, workload) =>
+const textsOf = (job, workload) =>
   [
     ...Object.entries(job.params).map(([name, text]) => [`params.${name}`, text]),
     ...Object.entries(job.inputs ?? {})
@@ -28,8 +29,14 @@ export const textsOf = (job, workload) =>
     ...requestedTexts(job),
     ["input", job.input_uri],
     ["group", job.group],
-    ["labels", Object.entries(job.labels ?? {}).map((pair) => pair.join("=")).join("\n")],
+    ["labels", labelsOf(job).join("\n")],
   ].filter(([, text]) => text !== null);
+
+/** What a draft starts from, for "Edit as new". */
+export const copyOf = (job, workload) => ({
+  values: textsOf(job, workload),
+  original: { revision: job.revision, files: job.trigger.files },
+});
 
 export class Draft {
   problem = null;
@@ -39,11 +46,11 @@ export class Draft {
   #changedFrom;
 
   /**
-   * It starts from {values, key, files}, and `save` is given the same at each change. `key` is the idempotency
-   * key, one for each request. `files` counts those of a batch that was copied.
+   * It starts from {values, key, original}, and `save` is given the same at each change. `key` is the idempotency
+   * key, one for each request. `original` describes the job that was copied, if any.
    */
-  constructor(workload, { values = [], key = crypto.randomUUID(), files }, save) {
-    Object.assign(this, { workload, key, files, save });
+  constructor(workload, { values = [], key = crypto.randomUUID(), original }, save) {
+    Object.assign(this, { workload, key, original, save });
     this.form = new Form(() => {
       this.#renewKey();
       this.quote.soon();
@@ -68,13 +75,16 @@ export class Draft {
 
   #renewKey() {
     this.key = crypto.randomUUID();
-    this.save({ values: [...this.form.values], key: this.key, files: this.files });
+    this.save({ values: [...this.form.values], key: this.key, original: this.original });
   }
 
   /** One for each named input that the workload has or uses, or that was copied from a job; then the main one. */
   #inputFields() {
     const { command, setup, resume_args: resumeArgs, inputs } = this.workload;
-    const used = [command, setup, resumeArgs].flat().join(" ").matchAll(/\$\{\{ *(inputs\.\w+) *\}\}/g);
+    const used = [command, setup, resumeArgs]
+      .flat()
+      .join(" ")
+      .matchAll(/\$\{\{ *(inputs\.\w+) *\}\}/g);
     const names = new Set([
       ...Object.keys(inputs ?? {}).map((name) => `inputs.${name}`),
       ...[...used].map(([, name]) => name),
@@ -86,7 +96,7 @@ export class Draft {
       const upload = this.#uploads.get(name);
       const isReplaced = upload?.uri && upload.uri !== this.form.text(name);
       const below = fileChooser(label, isReplaced ? null : upload, (files) => this.#upload(name, files));
-      return { name, label, placeholder, long: true, below };
+      return { name, label, placeholder, wide: true, below };
     });
   }
 
@@ -118,22 +128,22 @@ export class Draft {
     const { Inputs, Resources, Tracking } = this.#sections();
     const { name, revision } = this.workload;
     const body = { workload: name, revision, params: typedParams(this.form, this.workload) };
-    for (const [field, value] of Object.entries(filledIn(this.form, [...Inputs, ...Resources, ...Tracking]))) {
-      if (field.startsWith("inputs.")) body.inputs = { ...body.inputs, [field.replace("inputs.", "")]: value };
+    for (const [field, value] of Object.entries(
+      filledIn(this.form, [...Inputs, ...Resources, ...Tracking]),
+    )) {
+      if (field.startsWith("inputs."))
+        body.inputs = { ...body.inputs, [field.replace("inputs.", "")]: value };
       else body[field] = value;
     }
     return body;
   }
 
-  /** Puts each error beside its field. What belongs to no field is shown whole. */
   async #explain(problem) {
     const key = this.key;
     // The API checks the fields before the revision, so any refusal may be due to a new revision.
     if ([409, 422].includes(problem?.status) && (await this.reload(this.workload))) return;
     if (key !== this.key) return; // the form has changed since
-    this.form.errors = problem?.errors ?? [];
-    const strays = this.form.errorsOutside(Object.values(this.#sections()).flat());
-    this.problem = strays.length || !this.form.errors.length ? problem : null;
+    this.problem = this.form.takeErrors(problem, Object.values(this.#sections()).flat());
     if (this.#changedFrom) this.form.revealErrors();
   }
 
@@ -162,9 +172,17 @@ export class Draft {
 
   view() {
     const section = ([title, fields]) =>
-      fields.length > 0 && card(title, null, h("div.padded.fields", fields.map((one) => this.form.field(one))));
+      fields.length > 0 &&
+      card(
+        title,
+        null,
+        h(
+          "div.padded.fields",
+          fields.map((one) => this.form.field(one)),
+        ),
+      );
     return h(
-      "form.draft",
+      "form.draft.columns",
       { key: this.workload.name, onsubmit: (event) => this.#send(event) },
       h("div.stacked", this.#notes(), Object.entries(this.#sections()).map(section)),
       h(
@@ -176,16 +194,31 @@ export class Draft {
           notice(
             "busy",
             { key: "changed", role: "status" },
-            h("p", `${this.workload.name} changed, and is now at revision ${this.workload.revision}. What you typed is kept.`),
+            h(
+              "p",
+              `${this.workload.name} changed, and is now at revision ${this.workload.revision}. What you typed is kept.`,
+            ),
           ),
         this.#button(),
       ),
     );
   }
 
+  /** How the new job will differ from the one that was copied, in ways that no field shows. */
   #notes() {
-    const text = `That job took ${counted(this.files ?? 0, "file")} of its input folder, and this one takes them all. For the same files, retry it.`;
-    return this.files > 0 && notice("warn", {}, h("p", text));
+    const { revision, files } = this.original ?? {};
+    const notes = [
+      revision &&
+        revision !== this.workload.revision &&
+        h(
+          "p",
+          `That job ran revision ${revision}. This one runs revision ${this.workload.revision}, whose command is `,
+          h("code", commandLine(this.workload.command).slice(0, 300)),
+        ),
+      files > 0 &&
+        h("p", `That job took ${counted(files, "file")} of its input folder, and this one takes them all.`),
+    ].filter(Boolean);
+    return notes.length > 0 && notice("warn", {}, notes, h("p", "To run the same again, retry that job."));
   }
 
   #button() {
@@ -201,7 +234,9 @@ export class Draft {
   #price() {
     if (this.quote.plan) return estimate(this.quote);
     const names = new Set(this.form.errors.map((error) => error.field.replace(/^params\./, "")));
-    const wanted = names.size ? `The price appears once these are right: ${[...names].join(", ")}.` : "Pricing…";
+    const wanted = names.size
+      ? `The price appears once these are right: ${[...names].join(", ")}.`
+      : "Pricing…";
     return h("p.padded.muted", this.problem ? "There is no price." : wanted);
   }
 }

@@ -1,16 +1,13 @@
 // What a dry run answered.
 
 import { h } from "../lib/dom.js";
-import { counted, dollars, gibibytes, gpusOf, marketName, price } from "../lib/format.js";
+import { dollars, gpusOf, hostOf, marketName, price, sizeOf } from "../lib/format.js";
 import { facts } from "./basics.js";
 import { bullets, notice } from "./notices.js";
 
-const host = (one) => `${one.instance_type}, ${marketName(one.market)}`;
-const size = (one) => `${counted(one.vcpus, "vCPU")}, ${gibibytes(one.memory_mib)}`;
-
 /** A job's host and price, in one line. */
 export const hostAndPrice = ({ placement, cost }) =>
-  `${gpusOf(placement)} on ${host(placement)} (${size(placement)}), ${price(cost.hourly_usd)} an hour`;
+  `${gpusOf(placement)} on ${hostOf(placement)} (${sizeOf(placement)}), ${price(cost.hourly_usd)} an hour`;
 
 export const planWarnings = ({ plan }) =>
   plan?.warnings.length > 0 && notice("warn", { key: "warnings", role: "status" }, bullets(plan.warnings));
@@ -18,7 +15,7 @@ export const planWarnings = ({ plan }) =>
 export function estimate({ plan, current }) {
   const { placement, fallback, cost, passed_over: passedOver, max_usd_after_moves: afterMoves } = plan;
   // A stack of an earlier release names only the fallback.
-  const others = (plan.places ?? [fallback]).filter((one) => one && host(one) !== host(placement));
+  const others = (plan.places ?? [fallback]).filter((one) => one && hostOf(one) !== hostOf(placement));
   const place = (one) => h("div", `${one.gpu ?? "CPU"} ${marketName(one.market)}, ${price(one.hourly_usd)}`);
   return h(
     "div",
@@ -26,9 +23,9 @@ export function estimate({ plan, current }) {
     h("p.rate", h("b", price(cost.hourly_usd)), h("span.muted", " an hour, estimated")),
     facts([
       ["GPU", gpusOf(placement)],
-      ["Host", host(placement)],
-      ["Size", size(placement)],
-      ["Could move to", others.length > 0 && others.map(place)],
+      ["Host", hostOf(placement)],
+      ["Size", sizeOf(placement)],
+      ["Fallback", others.length > 0 && others.map(place)],
       ["At most", [dollars(cost.max_usd), h("span.muted", " if every attempt runs to its timeout")]],
       ["After a move", afterMoves && `${dollars(afterMoves)} at most`],
     ]),
@@ -36,7 +33,7 @@ export function estimate({ plan, current }) {
       h(
         "details.padded",
         h("summary", "Why this host"),
-        bullets(passedOver.map((one) => `${host(one)}, ${price(one.hourly_usd)}: ${one.reason}`)),
+        bullets(passedOver.map((one) => `${hostOf(one)}, ${price(one.hourly_usd)}: ${one.reason}`)),
       ),
   );
 }

@@ -34,16 +34,18 @@ export class Form {
     setTimeout(() => document.querySelector("[aria-invalid=true]")?.focus());
   }
 
-  /** The errors that belong to none of these fields. */
-  errorsOutside(fields) {
-    return this.errors.filter((error) => !fields.some((field) => concerns(error, field.name)));
+  /** Puts each of a problem's errors beside its field. Gives the problem back if that does not show all of it. */
+  takeErrors(problem, fields) {
+    this.errors = problem?.errors ?? [];
+    const isPlaced = (error) => fields.some((field) => concerns(error, field.name));
+    return this.errors.length && this.errors.every(isPlaced) ? null : problem;
   }
 
   /**
-   * A field is {name, label, help, initial, placeholder, required, options, lines, code, long, below}.
+   * A field is {name, label, help, initial, placeholder, required, options, lines, code, wide, below}.
    * With `lines` it keeps line breaks, which an <input> drops. `below` is drawn under the control.
    */
-  field({ name, label, help, initial, placeholder, required, options, lines, code, long, below }) {
+  field({ name, label, help, initial, placeholder, required, options, lines, code, wide, below }) {
     const id = `field-${name}`;
     const text = this.values.get(name) ?? initial ?? "";
     const visited = this.#showsAll || this.#left.has(name) || text !== "";
@@ -58,11 +60,15 @@ export class Form {
       oninput: (event) => this.set(name, event.target.value),
     };
     const typed = { ...props, placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
-    const area = { rows: text.split("\n").length, class: code && "code", onkeydown: code ? null : submitOnEnter };
+    const area = {
+      rows: text.split("\n").length,
+      class: code && "code",
+      onkeydown: code ? null : submitOnEnter,
+    };
     const wording = ({ field, message }) => `${field === name ? label : field} ${message}.`;
     return h(
       "div.field",
-      { key: name, class: code || (lines && text.includes("\n")) ? "wide" : long && "long" },
+      { key: name, class: (wide || code || (lines && text.includes("\n"))) && "wide" },
       h("div", h("label", { for: id }, label), required && h("span.muted", " required")),
       options ? select(props, options) : lines ? h("textarea", { ...typed, ...area }) : h("input", typed),
       below,
@@ -78,7 +84,8 @@ export class Form {
 
 /** A field of one line acts as an <input> does, so that Enter leaves no stray line break. Shift-Enter adds one. */
 function submitOnEnter(event) {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.target.value.includes("\n")) return;
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.target.value.includes("\n"))
+    return;
   event.preventDefault();
   event.target.form.requestSubmit();
 }
@@ -86,7 +93,9 @@ function submitOnEnter(event) {
 const concerns = (error, name) => error.field === name || error.field.startsWith(`${name}.`);
 
 export function gpuText({ count, models, memory, compute_capability: capability }) {
-  const kind = [...models, memory, capability && `sm_${Math.round(capability * 10)}`].filter(Boolean).join(",");
+  const kind = [...models, memory, capability && `sm_${Math.round(capability * 10)}`]
+    .filter(Boolean)
+    .join(",");
   return kind ? `${kind}:${count}` : String(count);
 }
 

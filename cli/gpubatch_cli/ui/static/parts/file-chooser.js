@@ -27,7 +27,7 @@ export function fileChooser(label, upload, choose) {
 }
 
 function summary({ name, count, size, leftOut }) {
-  const skipped = leftOut ? ` Left out ${counted(leftOut, "private file")}, such as .env and .git.` : "";
+  const skipped = leftOut ? ` Left out ${counted(leftOut, "private file")} (.env, .git and the like).` : "";
   return `Uploaded ${name}: ${counted(count, "file")}, ${bytes(size)}.${skipped}`;
 }
 

@@ -11,7 +11,7 @@ const amount = (value) =>
 const timeLeft = ({ eta_seconds: seconds }) => seconds != null && duration(numberOf(seconds) * 1000);
 
 /** Rounded down, so that 100% means done. */
-export const percentDone = (progress) => `${Math.floor(100 * shareDone(progress) + 1e-9)}%`;
+const percentDone = (progress) => `${Math.floor(100 * shareDone(progress) + 1e-9)}%`;
 
 export const briefProgress = (progress) =>
   [percentDone(progress), timeLeft(progress) && `${timeLeft(progress)} left`].filter(Boolean).join(", ");

@@ -1,17 +1,17 @@
 import { h } from "../lib/dom.js";
 import {
   NOTHING,
-  ago,
   brief,
-  date,
   dollars,
   duration,
   gpusOf,
   marketName,
+  oneLine,
   ownerName,
+  shortId,
 } from "../lib/format.js";
-import { commandLine, hasEnded, isStuck, sourceOf, timeIn } from "../lib/job.js";
-import { groupLink, statusPill, table } from "./basics.js";
+import { commandLine, hasEnded, isStuck, sourceOf, timeRunning, timeWaiting } from "../lib/job.js";
+import { groupLink, statusPill, table, timeAgo } from "./basics.js";
 import { briefProgress } from "./job-progress.js";
 import { labelLinks } from "./labels.js";
 
@@ -22,7 +22,7 @@ function detail(job) {
   const input = job.input_uri?.replace(/\/$/, "").split("/").at(-1);
   const command = job.source?.ad_hoc && commandLine(job.source.command);
   const text = (why || [command, input, ...params].filter(Boolean).join("  ")).slice(0, 300);
-  return h("div.detail", { title: text, class: why && hasEnded(job) ? "error" : null }, text);
+  return h("div.detail", { title: text, class: why && hasEnded(job) ? "error" : null }, oneLine(text));
 }
 
 const submitter = (job) =>
@@ -30,10 +30,9 @@ const submitter = (job) =>
 
 function timeTaken(job) {
   const progress = job.status === "RUNNING" && job.progress?.total && briefProgress(job.progress);
-  if (job.started_at)
-    return [duration(timeIn(job, "running")), progress && h("div.detail.optional", progress)];
+  if (job.started_at) return [duration(timeRunning(job)), progress && h("div.detail.optional", progress)];
   if (hasEnded(job)) return NOTHING;
-  return [h("span.muted", duration(timeIn(job, "waiting", "starting"))), h("div.detail", "waiting")];
+  return [h("span.muted", duration(timeWaiting(job))), h("div.detail", "waiting")];
 }
 
 const COLUMNS = [
@@ -42,13 +41,7 @@ const COLUMNS = [
     title: "Job",
     class: "name",
     cell: (job) => [
-      h(
-        "a.row-link",
-        { href: `/jobs/${job.id}` },
-        h("b", job.workload),
-        " ",
-        h("span.id", job.id.slice(0, 8)),
-      ),
+      h("a.row-link", { href: `/jobs/${job.id}` }, h("b", job.workload), " ", h("span.id", shortId(job.id))),
       detail(job),
       labelLinks(job, 3),
     ],
@@ -63,10 +56,7 @@ const COLUMNS = [
   {
     title: "Submitted",
     class: "when optional",
-    cell: (job) => [
-      h("time", { datetime: job.created_at, title: date(job.created_at) }, ago(job.created_at)),
-      h("div.detail", `by ${submitter(job)}`),
-    ],
+    cell: (job) => [timeAgo(job.created_at), h("div.detail", `by ${submitter(job)}`)],
   },
   { title: "Time", class: "time number", cell: timeTaken },
   {

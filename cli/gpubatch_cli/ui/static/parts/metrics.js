@@ -2,13 +2,12 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { brief, counted, duration, gibibytes } from "../lib/format.js";
+import { brief, counted, duration, gpusOf, memorySize } from "../lib/format.js";
 import { hasEnded } from "../lib/job.js";
 import { poll } from "../lib/polling.js";
 import { elapsed, fitted, linear, upTo } from "../lib/scales.js";
 import { RESOURCES, ownNames, pointsOf, sinceStart } from "../lib/series.js";
 import { card } from "./basics.js";
-import { gpuName, gpuUse } from "./gpu-use.js";
 import { lineChart } from "./line-chart.js";
 
 export const METRICS_SECONDS = 15; // as often as the runner writes them
@@ -22,20 +21,32 @@ export const readMetrics = (id) =>
   );
 
 const share = (value) => `${Math.round(value)}%`;
-const memory = (mib) => (mib && mib < 1024 ? `${Math.round(mib)} MiB` : gibibytes(mib));
 const sizeScale = (most) => {
   const unit = most < 1024 ? 1 : 1024;
-  const scale = linear(0, most / unit, (size) => memory(size * unit), 1, 3);
+  const scale = linear(0, most / unit, (size) => (size ? memorySize(size * unit) : "0"), 1, 3);
   return { ...scale, at: (mib) => scale.at(mib / unit) };
 };
 const loadScale = (most) => (most <= 100 ? upTo(100, 2, share) : linear(0, most, share, 100, 3));
 
 const LOOKS = {
   gpu_percent: { title: "GPU", text: share, scale: loadScale },
-  gpu_memory_mib: { title: "GPU memory", text: memory, scale: sizeScale },
+  gpu_memory_mib: { title: "GPU memory", text: memorySize, scale: sizeScale },
   cpu_percent: { title: "CPU", text: share, scale: loadScale, note: "100% is one core" },
-  memory_mib: { title: "Memory", text: memory, scale: sizeScale },
+  memory_mib: { title: "Memory", text: memorySize, scale: sizeScale },
 };
+
+/** A job from before live metrics has only `gpu_use`, whose rows are [seconds, GPU %, MiB] of its last attempt. */
+function withGpuUse(job, series) {
+  const rows = job.gpu_use?.series ?? [];
+  if (series.gpu_percent || !rows.length || !hasEnded(job)) return series;
+  const start = Date.parse(job.attempts.at(-1)?.started_at ?? job.started_at) / 1000;
+  const column = (index) => rows.map((row) => [start + row[0], row[index]]);
+  return { ...series, gpu_percent: column(1), gpu_memory_mib: column(2) };
+}
+
+const gpuName = (use) =>
+  use?.name &&
+  h("span.muted", gpusOf({ gpu: use.name, count: use.count }), use.driver && `, driver ${use.driver}`);
 
 /** Gives {own, resources}: a function that draws each panel. All share one axis of time. */
 function panelsOf(job, series) {
@@ -54,7 +65,9 @@ function panelsOf(job, series) {
     });
     const last = points.at(-1);
     const bad = points.length > numbers.length;
-    const notes = [scale && numbers.length && `peak ${text(Math.max(...numbers))}`, note, y.note];
+    const mean =
+      name === "gpu_percent" && job.gpu_use?.samples && `mean ${share(job.gpu_use.utilization_mean)}`;
+    const notes = [scale && numbers.length && `peak ${text(Math.max(...numbers))}`, mean, note, y.note];
     const caption = h(
       "p.caption",
       h("span.name", { title }, title),
@@ -80,7 +93,10 @@ function panelsOf(job, series) {
 export function jobMetrics(latest) {
   let showsAll = false;
   const reader = poll(
-    async () => latest()?.started_at && panelsOf(latest(), await readMetrics(latest().id)),
+    async () => {
+      const job = latest();
+      return job?.started_at && panelsOf(job, withGpuUse(job, await readMetrics(job.id)));
+    },
     () => (latest()?.status === "RUNNING" ? METRICS_SECONDS : null),
   );
   const grid = (panels) =>
@@ -108,11 +124,10 @@ export function jobMetrics(latest) {
     const { resources: panels = [], hasGpu } = reader.data ?? {};
     const awaited =
       job.status === "RUNNING" && h("p.padded.muted", "The first readings come within half a minute.");
-    return [
+    return (
       (panels.length > 0 || awaited) &&
-        card("Resource use", hasGpu && gpuName(job.gpu_use), panels.length ? grid(panels) : awaited),
-      reader.data && !hasGpu && hasEnded(job) && gpuUse(job),
-    ];
+      card("Resource use", hasGpu && gpuName(job.gpu_use), panels.length ? grid(panels) : awaited)
+    );
   }
 
   return { own, resources, refresh: () => reader.refresh() };

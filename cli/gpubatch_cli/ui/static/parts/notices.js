@@ -19,7 +19,8 @@ export const bullets = (lines) =>
     lines.map((line) => h("li", line)),
   );
 
-const withCode = (text) =>
+/** What is between backticks is set as code. */
+export const withCode = (text) =>
   text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
 
 /** In a fix, lines that start with two spaces are commands. */

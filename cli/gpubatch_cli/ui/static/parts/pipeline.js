@@ -1,9 +1,9 @@
 // The pipeline that a job is a step of: a column for each link of the chain, with each step's state, time and cost.
 
-import { get, withQuery } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, dollars, duration } from "../lib/format.js";
-import { hasEnded, timeIn } from "../lib/job.js";
+import { hasEnded, timeRunning, timeWaiting } from "../lib/job.js";
 import { poll } from "../lib/polling.js";
 import { card, statusPill } from "./basics.js";
 
@@ -25,7 +25,7 @@ export function jobPipeline(current) {
     async () => {
       const job = current();
       if (!job?.pipeline || !mayBeChained(job)) return null;
-      return get(withQuery("/jobs", { pipeline: job.id, limit: MOST_JOBS }));
+      return get("/jobs", { pipeline: job.id, limit: MOST_JOBS });
     },
     (page) => (page && goesOn(page) ? 5 : null),
   );
@@ -56,10 +56,10 @@ function pipelineCard(shown, page) {
 
 function step(job, isShown) {
   const time = job.started_at
-    ? `ran ${duration(timeIn(job, "running"))}`
+    ? `ran ${duration(timeRunning(job))}`
     : hasEnded(job)
       ? "never ran"
-      : `waited ${duration(timeIn(job, "waiting", "starting"))}`;
+      : `waited ${duration(timeWaiting(job))}`;
   return h(
     "a.step",
     { href: `/jobs/${job.id}`, "aria-current": isShown ? "page" : null },

@@ -2,7 +2,7 @@
 
 import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { dollars, duration, gibibytes, gpusOf } from "../lib/format.js";
+import { dollars, duration, gpusOf, memorySize } from "../lib/format.js";
 import { Quote } from "../lib/quote.js";
 import { go } from "../lib/router.js";
 import { facts } from "./basics.js";
@@ -25,7 +25,7 @@ function resourcesOf(job) {
   const got = placement && {
     gpu: gpusOf(placement),
     vcpus: placement.vcpus,
-    memory: gibibytes(placement.memory_mib),
+    memory: memorySize(placement.memory_mib),
     timeout: timeout && duration(timeout * 1000),
   };
   const had = { ...got, ...Object.fromEntries(requestedTexts(job)) };
@@ -61,7 +61,10 @@ export function retryQuestion(job) {
       h("p.muted", "A new job starts from this one's checkpoint. What you leave empty stays as it was."),
       job.source?.ad_hoc &&
         h("p.muted", "It runs the same code. For fixed code, run gpubatch retry --latest in its folder."),
-      h("div.fields", fields.map((field) => form.field(field))),
+      h(
+        "div.fields",
+        fields.map((field) => form.field(field)),
+      ),
       facts([
         ["This job", job.cost && hostAndPrice(job)],
         ["The retry", canPrice && newPrice()],
@@ -79,8 +82,7 @@ export function retryQuestion(job) {
       go(`/jobs/${(await post(`/jobs/${job.id}/retry`, request(), key)).id}`);
     },
     explain(problem) {
-      form.errors = problem?.errors ?? [];
-      question.problem = form.errors.length && !form.errorsOutside(fields).length ? null : problem;
+      question.problem = form.takeErrors(problem, fields);
     },
   };
   if (canPrice) quote.soon(0);

@@ -1,16 +1,20 @@
 // A group's results against its params, one point a job.
 
-import { order } from "../lib/comparison.js";
+import { order, usesMetrics } from "../lib/comparison.js";
 import { h } from "../lib/dom.js";
-import { brief, counted, percent } from "../lib/format.js";
+import { brief, counted, percent, shortId } from "../lib/format.js";
 import { asText } from "../lib/json.js";
 import { ceilingOf, isNumber, numberOf } from "../lib/numbers.js";
-import { query, remember } from "../lib/router.js";
+import { query } from "../lib/router.js";
 import { categories, fitted } from "../lib/scales.js";
-import { card, jobLink, labelled, select } from "./basics.js";
+import { card, jobLink, legendItem, picker } from "./basics.js";
 import { chart, tip } from "./chart.js";
 
 const COLOURS = 6;
+const ENDS = [
+  ["lowest", "Lowest"],
+  ["highest", "Highest"],
+];
 
 const namesOf = (column) => [...new Set([...column.values.values()].sort(order).map(asText))];
 
@@ -62,17 +66,15 @@ export function scatter(jobs, { params }, { measures, measure: y, lowest, best }
       .join(" ");
     // The table has the same links, and is the way through for a keyboard.
     const props = { key: job.id, href: `/jobs/${job.id}`, tabindex: -1, "aria-label": lines.join(", ") };
-    const name = job.id.slice(0, 8) + (job === best ? ", the best" : "");
+    const name = shortId(job.id) + (job === best ? ", the best" : "");
     return h("a.point", { ...props, class: classes, style }, tip(left, name, ...lines));
   }
 
-  const picker = (label, value, change, options) =>
-    labelled(label, select({ value, onchange: (event) => remember(change(event.target.value)) }, options));
   const titles = (columns) => columns.map((column) => [column.key, column.title]);
-  const key = (name, index) => h("li", h("i.swatch", { class: `shade-${index}` }), `${colour.title} ${name}`);
+  const key = (name, index) => legendItem(`shade-${index}`, `${colour.title} ${name}`);
   const titled = (column, axis) => [column.title, axis.note].filter(Boolean).join(" · ");
 
-  const reported = jobs.filter((job) => x.values.has(job.id) && y.values.has(job.id));
+  const reported = jobs.filter((job) => job.result !== null || usesMetrics(job));
   const plotted = reported.filter(
     (job) => xAxis.takes(x.values.get(job.id)) && yAxis.takes(y.values.get(job.id)),
   );
@@ -82,17 +84,10 @@ export function scatter(jobs, { params }, { measures, measure: y, lowest, best }
     "Plot",
     h(
       "div.actions",
-      picker("Show", y.key, (key) => ({ y: key, best: null }), titles(measures)),
-      picker("Best", lowest ? "lowest" : "highest", (end) => ({ best: end }), [
-        ["lowest", "Lowest"],
-        ["highest", "Highest"],
-      ]),
-      picker("Against", x.key, (key) => ({ x: key }), titles(across)),
-      few.length > 0 &&
-        picker("Colour", colour?.key ?? "none", (key) => ({ colour: key }), [
-          ...titles(few),
-          ["none", "None"],
-        ]),
+      picker("Show", "y", y.key, titles(measures), { best: null }),
+      picker("Best", "best", lowest ? "lowest" : "highest", ENDS),
+      picker("Against", "x", x.key, titles(across)),
+      few.length > 0 && picker("Colour", "colour", colour?.key ?? "none", [...titles(few), ["none", "None"]]),
     ),
     h(
       "div.padded.scatter",
@@ -101,14 +96,11 @@ export function scatter(jobs, { params }, { measures, measure: y, lowest, best }
       h("p.muted.x-title", titled(x, xAxis)),
       h(
         "ul.legend",
-        best && h("li", h("i.swatch.best"), "Best: ", jobLink(best.id), ` with ${valuesOf(best).join(", ")}`),
+        best && legendItem("best", ["Best: ", jobLink(best.id), ` with ${valuesOf(best).join(", ")}`]),
         atEdge > 0 &&
-          h(
-            "li",
-            h("i.swatch.beyond"),
-            `Far off the scale, and drawn at its edge: ${counted(atEdge, "job")}`,
-          ),
-        leftOut > 0 && h("li", `Not plotted: ${counted(leftOut, "job")} whose value is not a number`),
+          legendItem("beyond", `Far off the scale, and drawn at its edge: ${counted(atEdge, "job")}`),
+        leftOut > 0 &&
+          h("li", `Not plotted: ${counted(leftOut, "job")} whose value is missing or not a number`),
       ),
     ),
   );

@@ -1,13 +1,13 @@
 // Where a job's time went, attempt by attempt, on one axis.
 
 import { h } from "../lib/dom.js";
-import { capitalised, clock, date, duration, marketName, percent } from "../lib/format.js";
+import { capitalised, clock, date, hostOf } from "../lib/format.js";
 import { attemptRows, hasEnded } from "../lib/job.js";
-import { card } from "./basics.js";
+import { card, phaseBar } from "./basics.js";
 
 function outcome(job, attempt) {
   if (!attempt) return hasEnded(job) ? "Never started" : "Not started yet";
-  const where = `${attempt.instance_type}, ${marketName(attempt.market)}`;
+  const where = hostOf(attempt);
   if (attempt.interrupted) return `${where} · lost its host`;
   if (attempt.exit_code !== null) return `${where} · exit code ${attempt.exit_code}`;
   return attempt.reason ? `${where} · ${attempt.reason}` : where;
@@ -17,26 +17,17 @@ export function timeline(job) {
   const rows = attemptRows(job);
   const start = Date.parse(job.created_at);
   const span = Math.max(1, ...rows.flatMap((row) => row.phases.map((phase) => phase.to - start)));
-  const bar = ({ name, from, to }) =>
-    h("i", {
-      key: name,
-      class: name,
-      style: { left: percent((from - start) / span), width: percent((to - from) / span) },
-    });
-  const legend = ({ name, from, to }) =>
-    h(
-      "li",
-      { key: name },
-      h("i.swatch", { class: name }),
-      `${capitalised(name)} `,
-      h("b", duration(to - from)),
-    );
+  const phase = ({ name, from, to }) => ({
+    label: capitalised(name),
+    tone: name,
+    from: from - start,
+    to: to - start,
+  });
   const row = ({ number, attempt, phases }) =>
     h(
-      "div.attempt",
+      "div.attempt.phases",
       h("p", h("b", `Attempt ${number}`), " ", h("span.muted", outcome(job, attempt))),
-      h("div.track", { "aria-hidden": true }, phases.map(bar)),
-      h("ul.legend", phases.map(legend)),
+      phaseBar(phases.map(phase), span),
     );
   const entry = ({ at, status, note }) =>
     h("li", h("time.muted", { title: date(at) }, clock(at)), h("b", capitalised(status)), h("span", note));

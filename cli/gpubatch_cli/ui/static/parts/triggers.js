@@ -2,12 +2,12 @@
 
 import { h } from "../lib/dom.js";
 import { bytes, counted, date, duration } from "../lib/format.js";
-import { meter, pill } from "./basics.js";
+import { meter, pill, workloadLink } from "./basics.js";
 
-export const workloadLink = (name) => h("a", { href: `/workloads/${encodeURIComponent(name)}` }, name);
-export const hasBatches = (workload) => workload.triggers.some((one) => one.upload?.batch);
+const isBatch = (trigger) => trigger.upload?.batch;
+export const hasBatches = (workload) => workload.triggers.some(isBatch);
 
-const from = (at) => `in ${duration(Date.parse(at) - Date.now())}`;
+const fromNow = (at) => `in ${duration(Date.parse(at) - Date.now())}`;
 const row = (kind, what, next) => h("li", h("b", kind), h("div", what), h("div", next));
 
 function uploadRow({ bucket, prefix, suffix, marker, exclude, batch }, batches) {
@@ -34,7 +34,11 @@ function waitingRow({ input_uri: uri, files, size, more, starts_by: by, starts_a
     [h("p", `${more ? "Over " : ""}${counted(files, "file")}, ${bytes(size)}`), h("code.muted", uri)],
     h(
       "div.progress",
-      h("span", { title: date(by) }, isDue ? "Starts within a minute" : `Starts ${from(by)}, or at ${counted(full, "file")}`),
+      h(
+        "span",
+        { title: date(by) },
+        isDue ? "Starts within a minute" : `Starts ${fromNow(by)}, or at ${counted(full, "file")}`,
+      ),
       full !== null && meter(["accent", Math.min(1, files / full)]),
     ),
   );
@@ -49,7 +53,7 @@ function nextFirings({ enabled }, firings) {
       "p",
       { class: index ? "muted" : null },
       h("time", { datetime: at, title: `${date(at)} on your clock` }, text),
-      !index && h("span.muted", ` ${from(at)}`),
+      !index && [" ", h("span.muted.countdown", fromNow(at))],
     ),
   );
 }
@@ -65,9 +69,9 @@ function triggerRow({ upload, schedule, after, firings }, batches) {
   return row("After", [workloadLink(after.workload), h("p.muted", rule)]);
 }
 
-export const triggerList = ({ triggers, batches }) =>
-  h(
-    "ul.triggers",
-    triggers.map((trigger) => triggerRow(trigger, batches)),
-    batches.map(waitingRow),
-  );
+/** Files that wait are listed right under the batch triggers. */
+export function triggerList({ triggers, batches }) {
+  const rows = triggers.map((trigger) => triggerRow(trigger, batches));
+  const place = triggers.findLastIndex(isBatch) + 1;
+  return h("ul.triggers", rows.toSpliced(place, 0, batches.map(waitingRow)));
+}

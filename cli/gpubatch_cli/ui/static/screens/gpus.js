@@ -21,7 +21,7 @@ function quota({ name, code, vcpus, in_use: used }, needed) {
 function verdict({ can_start: canStart, enabled, why }) {
   if (canStart) return pill("good", "check", why.replace(/\.$/, ""));
   const no = enabled ? pill("warn", "alert", "Blocked") : pill("quiet", "dash", "Off");
-  return [canStart === null ? pill("quiet", "clock", "Not known") : no, h("div.why", why)];
+  return [canStart === null ? pill("quiet", "clock", "Not known") : no, h("div.why.muted", why)];
 }
 
 function spot({ spot_usd: usd, on_demand_usd: full }) {
@@ -35,7 +35,7 @@ function fixes(gpus) {
     (offer) => offer.fix,
   );
   const remedy = ([fix, offers]) =>
-    h("div.padded.remedy", h("h3", offers.map((offer) => offer.model).join(", ")), fixText(fix));
+    h("div.padded.advice", h("h3", offers.map((offer) => offer.model).join(", ")), fixText(fix));
   return byFix.size > 0 && card("To use more of them", null, [...byFix].map(remedy));
 }
 

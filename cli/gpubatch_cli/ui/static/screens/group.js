@@ -3,11 +3,22 @@
 import { get, getAll } from "../lib/api.js";
 import { compare, rank, sortedBy, usesMetrics } from "../lib/comparison.js";
 import { h } from "../lib/dom.js";
-import { NOTHING, brief, capitalised, counted, dollars, duration } from "../lib/format.js";
-import { hasEnded, isStuck, timeIn } from "../lib/job.js";
+import { NOTHING, brief, capitalised, counted, dollars, duration, shortId } from "../lib/format.js";
+import { hasEnded, isStuck, timeRunning } from "../lib/job.js";
 import { poll } from "../lib/polling.js";
 import { query, remember } from "../lib/router.js";
-import { card, heading, jobLink, loading, meter, pill, statusPill, table, toneOf } from "../parts/basics.js";
+import {
+  card,
+  heading,
+  jobLink,
+  legendItem,
+  loading,
+  meter,
+  pill,
+  statusPill,
+  table,
+  toneOf,
+} from "../parts/basics.js";
 import { groupCurves } from "../parts/curves.js";
 import { icon } from "../parts/icons.js";
 import { scatter } from "../parts/scatter.js";
@@ -69,7 +80,7 @@ function page({ summary, jobs, more, columns }, curves) {
 function nameOf({ id }, params) {
   const own = params.filter(({ values }) => values.has(id)).slice(0, 2);
   return [
-    id.slice(0, 8),
+    shortId(id),
     ...own.map(({ title, values }) => `${title}=${brief(values.get(id))}`.slice(0, 30)),
   ].join(" ");
 }
@@ -77,8 +88,7 @@ function nameOf({ id }, params) {
 function progress({ counts, total }) {
   const parts = Object.entries(counts).reverse();
   const tone = (status) => (ENDED.includes(status) || status === "RUNNING" ? toneOf(status) : "pending");
-  const key = ([status, count]) =>
-    h("li", h("i.swatch", { class: tone(status) }), `${capitalised(status)} `, h("b", count));
+  const key = ([status, count]) => legendItem(tone(status), capitalised(status), count);
   return h(
     "div.progress",
     meter(...parts.map(([status, count]) => [tone(status), count / total])),
@@ -98,7 +108,7 @@ function comparison(jobs, { params, results }, best, checkbox) {
     own("status", "Status", (job) => job.status, { cell: statusPill }),
     ...params,
     ...results,
-    own("time", "Time", (job) => job.started_at && timeIn(job, "running"), {
+    own("time", "Time", (job) => job.started_at && timeRunning(job), {
       numeric: true,
       wording: duration,
     }),

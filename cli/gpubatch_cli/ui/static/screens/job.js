@@ -2,16 +2,39 @@
 
 import { get, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { NOTHING, bytes, counted, date, dollars, duration, gibibytes, gpusOf } from "../lib/format.js";
-import { capitalised, marketName, ownerName, price } from "../lib/format.js";
-import { commandLine, hasEnded, isHealthy, sourceOf, timeIn } from "../lib/job.js";
+import {
+  NOTHING,
+  bytes,
+  capitalised,
+  counted,
+  date,
+  dollars,
+  duration,
+  gpusOf,
+  hostOf,
+  ownerName,
+  price,
+  shortId,
+  sizeOf,
+} from "../lib/format.js";
+import { commandLine, hasEnded, isHealthy, sourceOf, timeRunning, timeWaiting } from "../lib/job.js";
 import { asText, flattened, isObject } from "../lib/json.js";
 import { poll } from "../lib/polling.js";
-import { card, command, copyButton, facts, figures, groupLink, heading, jobLink } from "../parts/basics.js";
-import { loading, statusPill } from "../parts/basics.js";
+import {
+  card,
+  command,
+  copyButton,
+  facts,
+  figures,
+  groupLink,
+  heading,
+  jobLink,
+  loading,
+  statusPill,
+} from "../parts/basics.js";
 import { jobActions } from "../parts/job-actions.js";
-import { labelLinks } from "../parts/labels.js";
 import { jobProgress } from "../parts/job-progress.js";
+import { labelLinks } from "../parts/labels.js";
 import { jobLog } from "../parts/logs.js";
 import { jobMetrics } from "../parts/metrics.js";
 import { bullets, diagnosisText, notice } from "../parts/notices.js";
@@ -21,6 +44,7 @@ import { timeline } from "../parts/timeline.js";
 
 const MOST_FACTS = 30;
 const LINK_SECONDS = 600; // links to outputs expire, so they are fetched again
+const TRIGGERS = { api: "API", upload: "Upload", schedule: "Schedule", after: "After another job" };
 
 export function jobScreen(id) {
   let latest;
@@ -81,7 +105,7 @@ export function jobScreen(id) {
 
   return {
     ticks: true,
-    title: () => (job.data ? `${job.data.workload} ${job.data.id.slice(0, 8)}` : "Job"),
+    title: () => (job.data ? `${job.data.workload} ${shortId(job.data.id)}` : "Job"),
     view: () => (job.data ? page(job.data) : loading()),
   };
 }
@@ -103,11 +127,11 @@ function summary(job) {
       ? `${dollars(cost.saved_usd)} saved by Spot`
       : `${price(cost.hourly_usd)} an hour`;
   return figures(
-    ["GPU", gpusOf(placement), `${placement.instance_type}, ${marketName(placement.market)}`],
-    ["Waited", duration(timeIn(job, "waiting", "starting")), "for a host and image"],
+    ["GPU", gpusOf(placement), hostOf(placement)],
+    ["Waited", duration(timeWaiting(job)), "for a host and image"],
     [
       "Ran",
-      job.started_at ? duration(timeIn(job, "running")) : NOTHING,
+      job.started_at ? duration(timeRunning(job)) : NOTHING,
       attempts.length > 0 && counted(attempts.length, "attempt"),
     ],
     [
@@ -144,13 +168,14 @@ function outputsCard(job, page) {
     "Outputs",
     files.length > 0 && h("span.muted", `${page.cursor ? "The first " : ""}${counted(files.length, "file")}`),
     files.length
-      ? [h("ul.files", files.map(file)), h("div.padded", command(`gpubatch download ${job.id.slice(0, 8)}`))]
+      ? [h("ul.files", files.map(file)), h("div.padded", command(`gpubatch download ${shortId(job.id)}`))]
       : h("p.padded.muted", nothing),
   );
 }
 
+const code = (text, shown = text) => text && h("code", { title: text }, shown);
+
 function sourceCard({ id, source }) {
-  const code = (text, shown = text) => text && h("code", { title: text }, shown);
   return card(
     "Source",
     null,
@@ -167,7 +192,7 @@ function sourceCard({ id, source }) {
         ],
       ],
     ]),
-    source.code_sha256 && h("div.padded", command(`gpubatch download ${id.slice(0, 8)} --code`)),
+    source.code_sha256 && h("div.padded", command(`gpubatch download ${shortId(id)} --code`)),
   );
 }
 
@@ -181,7 +206,6 @@ function details(job) {
   const { trigger, placement } = job;
   const filtered = (name, text) =>
     h("a", { href: withQuery("/", { [name]: job[name] }), title: job[name] }, text);
-  const code = (text) => text && h("code", text);
   return card(
     "Details",
     null,
@@ -192,22 +216,17 @@ function details(job) {
       ["Person", job.submitted_by !== ownerName(job.owner) && job.submitted_by],
       [
         "Pipeline",
-        job.pipeline && mayBeChained(job) && filtered("pipeline", h("span.id", job.pipeline.slice(0, 8))),
+        job.pipeline && mayBeChained(job) && filtered("pipeline", h("span.id", shortId(job.pipeline))),
       ],
       ["Owner", filtered("owner", ownerName(job.owner))],
       [
         "Trigger",
-        [
-          { api: "API", upload: "Upload", schedule: "Schedule ", after: "After another job" }[
-            sourceOf(job)
-          ] ?? `${sourceOf(job)} `,
-          code(trigger.schedule),
-        ],
+        [TRIGGERS[sourceOf(job)] ?? sourceOf(job), trigger.schedule && [" ", code(trigger.schedule)]],
       ],
       ["Submitted", date(job.created_at)],
       ["Finished", job.finished_at && date(job.finished_at)],
       ["Webhook", job.webhook && delivery(job.webhook)],
-      ["Size", placement && `${counted(placement.vcpus, "vCPU")}, ${gibibytes(placement.memory_mib)}`],
+      ["Size", placement && sizeOf(placement)],
       ["Depends on", job.depends_on.length > 0 && job.depends_on.map((id) => [jobLink(id), " "])],
       ["Retry of", job.retry_of && jobLink(job.retry_of)],
       ["Retried as", job.retried_by && jobLink(job.retried_by)],

@@ -2,14 +2,13 @@
 
 import { get, getAll } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
-import { capitalised, ownerName } from "../lib/format.js";
 import { hasEnded, isStuck } from "../lib/job.js";
 import { poll } from "../lib/polling.js";
-import { go, here, query } from "../lib/router.js";
-import { command, empty, heading, labelled, loading, select } from "../parts/basics.js";
+import { here, query } from "../lib/router.js";
+import { command, empty, heading, loading } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
+import { chosenFilters, filterBar } from "../parts/job-filters.js";
 import { jobTable } from "../parts/job-table.js";
-import { chosenLabels, labelFilter } from "../parts/labels.js";
 import { stuckCards } from "../parts/stuck.js";
 import { ENDED, STATUSES } from "../vocabulary.js";
 
@@ -18,7 +17,6 @@ const WAITING = STATUSES.filter((status) => status !== "RUNNING" && !ENDED.inclu
 const WAITING_PAGES = 10;
 const WATCHDOG_MS = 60_000; // diagnoses change no faster
 const RECENT_PAGES = 10;
-const ANOTHER = "?"; // no group can have this name
 
 // The filters offer every value seen so far, and keep them while a filtered list loads.
 const seen = { workload: new Set(), group: new Set(), owner: new Set() };
@@ -43,7 +41,7 @@ export function jobsScreen() {
   const { workload, status, group, owner, label, pipeline, cursor } = query();
   const filters = { workload, status, group, owner, label, pipeline };
   const isFiltered = Object.values(filters).flat().some(Boolean);
-  const bar = filterBar(filters);
+  const bar = filterBar(filters, seen);
   let waiting = { at: 0, jobs: [], more: false };
 
   /** A stuck job may be far older than the first page. */
@@ -91,67 +89,10 @@ export function jobsScreen() {
     title: () => (list.data?.stuck.length ? `Jobs (${list.data.stuck.length} stuck)` : "Jobs"),
     view: () => [
       heading("Jobs", null, bar()),
-      chosenLabels(label),
-      pipeline && chosenPipeline(pipeline),
+      chosenFilters(filters),
       list.data ? content(list.data) : loading(),
     ],
   };
-}
-
-function filterBar(filters) {
-  let typesGroup = false;
-  const narrow = (name, value) => go(here({ [name]: value, cursor: null }));
-
-  const filter = (name, values, wording = String, ...more) =>
-    labelled(
-      capitalised(name),
-      select(
-        {
-          value: filters[name] ?? "",
-          onchange: ({ target }) =>
-            target.value === ANOTHER ? (typesGroup = true) : narrow(name, target.value),
-        },
-        [
-          ["", "All"],
-          ...[...new Set([...values, filters[name]])].filter(Boolean).map((value) => [value, wording(value)]),
-          ...more,
-        ],
-      ),
-    );
-
-  function textBox(label, placeholder, use, props) {
-    function onsubmit(event) {
-      event.preventDefault();
-      use(event.target.elements.text.value.trim());
-    }
-    const input = h("input", {
-      name: "text",
-      "aria-label": label,
-      placeholder,
-      autocomplete: "off",
-      ...props,
-    });
-    return h("form.find", { key: label, onsubmit }, input);
-  }
-  const openJob = (id) => id && go(`/jobs/${encodeURIComponent(id)}`);
-
-  return () => [
-    filter("status", STATUSES, capitalised),
-    filter("workload", [...seen.workload].sort()),
-    typesGroup
-      ? textBox("Group", "Group's name…", (name) => narrow("group", name), {
-          mounted: (input) => input.focus(),
-        })
-      : filter("group", [...seen.group].sort(), String, [ANOTHER, "Another…"]),
-    filter("owner", [...seen.owner].sort(), ownerName),
-    labelFilter(filters.label),
-    textBox("Go to a job by its id", "Go to id…", openJob),
-  ];
-}
-
-function chosenPipeline(id) {
-  const props = { href: here({ pipeline: null, cursor: null }), "aria-label": "Stop filtering by pipeline" };
-  return h("div.tags", h("a.tag", props, icon("cross"), `pipeline ${id.slice(0, 8)}`));
 }
 
 const noMatch = () =>

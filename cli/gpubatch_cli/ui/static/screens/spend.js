@@ -6,7 +6,7 @@ import { counted, dollars, ownerName, percent } from "../lib/format.js";
 import { poll } from "../lib/polling.js";
 import { here, query } from "../lib/router.js";
 import { categories, linear } from "../lib/scales.js";
-import { card, empty, figures, heading, loading, meter, table } from "../parts/basics.js";
+import { card, empty, figures, heading, legendItem, loading, meter, table } from "../parts/basics.js";
 import { chart, tip } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
 
@@ -95,8 +95,6 @@ function page(costs) {
 function budgetCard({ limit_usd: limit, spent_usd: spent, reserved_usd: reserved }) {
   const whole = Math.max(limit, spent + reserved);
   const tone = spent >= limit ? "bad" : spent >= limit * WARN_AT ? "warn" : "accent";
-  const key = (swatch, text, usd) =>
-    h("li", h("i.swatch", { class: swatch }), `${text} `, h("b", dollars(usd)));
   return card(
     "Budget",
     h(
@@ -108,8 +106,8 @@ function budgetCard({ limit_usd: limit, spent_usd: spent, reserved_usd: reserved
       meter([tone, spent / whole], ["pending", reserved / whole]),
       h(
         "ul.legend",
-        key(tone, "Spent by ended jobs", spent),
-        key("pending", "Set aside for live jobs, at their most", reserved),
+        legendItem(tone, "Spent by ended jobs", dollars(spent)),
+        legendItem("pending", "Set aside for live jobs, at their most", dollars(reserved)),
       ),
     ),
   );
@@ -131,7 +129,7 @@ function byDay({ month, by_day: days }) {
       height: percent(y.at(spent)),
     };
     return h(
-      "div.bar",
+      "div.bar.accent",
       { key: name, role: "img", tabindex: 0, "aria-label": lines.join(": "), style },
       tip(left, ...lines),
     );

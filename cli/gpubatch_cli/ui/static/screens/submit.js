@@ -5,7 +5,8 @@ import { h } from "../lib/dom.js";
 import { poll } from "../lib/polling.js";
 import { query, remember } from "../lib/router.js";
 import { empty, heading, labelled, loading, select } from "../parts/basics.js";
-import { Draft, textsOf } from "../parts/draft.js";
+import { Draft, copyOf } from "../parts/draft.js";
+import { withCode } from "../parts/notices.js";
 import { noWorkloads } from "./workloads.js";
 
 const drafts = new Map(); // they outlive the screen, and so do their uploads
@@ -35,7 +36,7 @@ export function submitScreen() {
     if (!workload) return;
     const key = `gpubatch-draft ${id} ${workload.name}`;
     if (!drafts.has(key)) {
-      const copied = earlier ? { values: textsOf(earlier, workload), files: earlier.trigger.files } : {};
+      const copied = earlier ? copyOf(earlier, workload) : {};
       const kept = JSON.parse(sessionStorage.getItem(key));
       drafts.set(key, new Draft(workload, kept ?? copied, (state) => store(key, state)));
     }
@@ -67,7 +68,13 @@ export function submitScreen() {
       h(
         "div.actions",
         labelled("Workload", select({ value: draft?.workload.name ?? "", onchange: choose }, options)),
-        draft && h("p.muted", draft.workload.description ?? h("code", draft.workload.image)),
+        draft &&
+          h(
+            "p.muted",
+            draft.workload.description
+              ? withCode(draft.workload.description)
+              : h("code", draft.workload.image),
+          ),
       ),
       draft ? draft.view() : empty("There is no such workload", h("p", "Choose another above.")),
     ];

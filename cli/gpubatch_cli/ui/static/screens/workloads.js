@@ -2,12 +2,22 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, counted, date, ownerName } from "../lib/format.js";
+import { counted, ownerName } from "../lib/format.js";
 import { commandLine } from "../lib/job.js";
 import { poll } from "../lib/polling.js";
-import { card, command, empty, facts, heading, loading, pill } from "../parts/basics.js";
-import { bullets, notice } from "../parts/notices.js";
-import { hasBatches, triggerList, workloadLink } from "../parts/triggers.js";
+import {
+  card,
+  command,
+  empty,
+  facts,
+  heading,
+  loading,
+  pill,
+  timeAgo,
+  workloadLink,
+} from "../parts/basics.js";
+import { bullets, notice, withCode } from "../parts/notices.js";
+import { hasBatches, triggerList } from "../parts/triggers.js";
 
 export const noWorkloads = () =>
   empty(
@@ -28,7 +38,6 @@ function pollWorkloads(isWanted) {
   );
 }
 
-const when = (at) => h("time", { datetime: at, title: date(at) }, ago(at));
 const links = ({ name }) => [
   h("a.button", { href: `/?workload=${name}` }, "Jobs"),
   h("a.button", { href: `/submit?workload=${name}` }, "Run it"),
@@ -48,8 +57,8 @@ const summary = (workload) =>
       h(
         "div",
         h("h2", workloadLink(workload.name)),
-        workload.description && h("p", workload.description),
-        h("p.muted", `${hardware(workload)} · revision ${workload.revision}, `, when(workload.applied_at)),
+        workload.description && h("p", withCode(workload.description)),
+        h("p.muted", `${hardware(workload)} · revision ${workload.revision}, `, timeAgo(workload.applied_at)),
       ),
       h("div.actions", links(workload)),
     ),
@@ -60,6 +69,7 @@ export function workloadsScreen() {
   const listing = pollWorkloads(() => true);
   const page = (all) => (all.length ? all.map(summary) : noWorkloads());
   return {
+    ticks: true,
     title: () => "Workloads",
     view: () => [
       heading("Workloads", listing.data?.length > 0 && counted(listing.data.length, "workload")),
@@ -87,7 +97,7 @@ function revision(one, isCurrent) {
       "div.actions",
       h("b", `Revision ${one.revision}`),
       isCurrent && pill("good", "check", "Current"),
-      h("span.muted", when(one.applied_at), [` by ${ownerName(one.applied_by)}`, ...origin].join(", ")),
+      h("span.muted", timeAgo(one.applied_at), [` by ${ownerName(one.applied_by)}`, ...origin].join(", ")),
     ),
     changes(one.changes),
   );
@@ -97,9 +107,12 @@ const revisions = (workload, { revisions: all, more }) =>
   card(
     "Revisions",
     more && h("span.muted", `The latest ${all.length}`),
-    h("ol.revisions", all.map((one) => revision(one, one.revision === workload.revision))),
+    h(
+      "ol.revisions",
+      all.map((one) => revision(one, one.revision === workload.revision)),
+    ),
     all.length > 1 &&
-      h("div.padded.undo", h("p.muted", "To go back one:"), command(`gpubatch rollback ${workload.name}`)),
+      h("div.padded.advice", h("p.muted", "To go back one:"), command(`gpubatch rollback ${workload.name}`)),
   );
 
 const definition = (workload) =>
@@ -108,7 +121,7 @@ const definition = (workload) =>
     null,
     facts([
       ["Image", h("code", workload.image)],
-      ["Command", h("code.lines", commandLine([workload.command].flat()))],
+      ["Command", h("code.script", commandLine(workload.command))],
       ["Host", hardware(workload)],
       ["Timeout", workload.timeout],
       ["Params", Object.keys(workload.params).join(", ")],
@@ -120,26 +133,32 @@ export function workloadScreen(name) {
   const history = poll(
     () =>
       get(`/page/workloads/${name}/revisions`).catch((error) => {
-        if (error.status !== 404) throw error; // The screen itself says that there is no such workload.
+        if (error.status !== 404) throw error;
+        return null; // There is no such workload, which the screen says, or the stack keeps no revisions yet.
       }),
     () => 60,
   );
   const byHand = h("p.padded.muted", "None. Its jobs start only when they are submitted.");
   const page = (workload) => [
-    heading(workload.name, workload.description, links(workload)),
+    heading(
+      workload.name,
+      workload.description && h("span", withCode(workload.description)),
+      links(workload),
+    ),
     workload.warnings.length > 0 && notice("warn", {}, bullets(workload.warnings)),
     h(
       "div.columns",
       h(
         "div.stacked",
         card("Triggers", null, workload.triggers.length ? triggerList(workload) : byHand),
-        history.data ? revisions(workload, history.data) : loading(),
+        history.data === undefined ? loading() : history.data && revisions(workload, history.data),
       ),
       h("div.stacked", definition(workload)),
     ),
   ];
   const missing = () => empty("There is no such workload", h("a", { href: "/workloads" }, "See them all"));
   return {
+    ticks: true,
     title: () => name,
     view: () => (listing.data ? (listing.data.map(page)[0] ?? missing()) : loading()),
   };
