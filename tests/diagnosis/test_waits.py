@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import threading
 
 import botocore.session
 import pytest
@@ -182,6 +183,21 @@ def test_one_round_shares_its_reads_and_the_next_sees_the_repaired_account(accou
     account.route(account.main_table, GatewayId="igw-1")
     clock[0] += MINUTE
     assert diagnostician.wait("job", waited_seconds=65).cause == "scaling_up"
+
+
+def test_rounds_whose_reads_fail_leave_no_more_threads_than_one_round(account):
+    """A failed read makes a reference cycle, and a function seldom collects those. Lambda allows 1,024 threads."""
+    account.denied = ["ec2:*"]
+    account.job()
+
+    def threads():
+        return {one for one in threading.enumerate() if one.name.startswith("inspect")}
+
+    earlier, rounds = threads(), [account.diagnostician() for _ in range(10)]
+    for one in rounds:
+        one.job("job")
+
+    assert len(threads() - earlier) <= 8
 
 
 def starting(minutes, *, connected=True, **task):

@@ -16,7 +16,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _FRESH_SECONDS = 5  # long enough for one round of the watchdog to share what it reads
-_WORKERS = 8
+# One for the process. A failed read keeps its cache alive, so a pool for each round would pile up threads.
+_POOL = ThreadPoolExecutor(8, thread_name_prefix="inspect")
 
 
 class Inspector(Protocol):
@@ -62,7 +63,6 @@ class ReadCache:
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
-        self._pool = ThreadPoolExecutor(_WORKERS, thread_name_prefix="inspect")
         self._lock = threading.Lock()  # the watchdog diagnoses several queues at once
         self._reads: dict[Hashable, tuple[float, Future[Any]]] = {}
 
@@ -74,7 +74,7 @@ class ReadCache:
     def start(self, read: Callable[..., T], args: tuple[Any, ...]) -> Future[T]:
         with self._lock:
             if (read, args) not in self._reads:
-                self._reads[read, args] = (self._now(), self._pool.submit(read, *args))
+                self._reads[read, args] = (self._now(), _POOL.submit(read, *args))
             return self._reads[read, args][1]
 
 
