@@ -148,7 +148,7 @@ def retry_job(
             200, "application/json", control.plan_retry(backend, _job(id), body or {}, caller(event))
         )
     key = key or backend.runtime.token()
-    return accepted(control.retry(backend, _job(id), body or {}, caller(event), key, person(event)))
+    return accepted(lambda: control.retry(backend, _job(id), body or {}, caller(event), key, person(event)))
 
 
 @router.get("/groups/<name>", summary="Count a group's jobs by status", operation_id="get_group")

@@ -1,5 +1,6 @@
 """The route that starts a job."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from aws_lambda_powertools.event_handler import Response
@@ -8,7 +9,7 @@ from aws_lambda_powertools.event_handler.router import APIGatewayHttpRouter
 
 from api_openapi import json_response
 from api_requests import caller, documented_as, person
-from gpubatch.domain.job.job import Job, PlannedJob, Status
+from gpubatch.domain.job.job import Job, PlannedJob, Status, to_datetime
 from gpubatch.domain.job.record import JobRecord, TriggerRecord
 from gpubatch.domain.workload.request import JobRequest
 from gpubatch.services.jobs.submit import Submission, dry_run, submit
@@ -51,12 +52,17 @@ def submit_job(
     )
     if is_dry_run:
         return Response(200, "application/json", dry_run(backend, submission))
-    return accepted(submit(backend, submission))
+    return accepted(lambda: submit(backend, submission))
 
 
-def accepted(record: JobRecord) -> Response[Job]:
+def accepted(create: Callable[[], JobRecord]) -> Response[Job]:
+    asked_at = to_datetime(wired().now())
+    record = create()
+    headers = {"Location": f"/jobs/{record.id}"}
+    if record.created_at < asked_at:  # An earlier request with the same key made it.
+        headers["Idempotent-Replayed"] = "true"
     # A job that has just been submitted has no diagnosis to look up. A repeated request may find a job that has.
     job = (
         full_job(wired(), record) if record.status is Status.SUBMITTED else to_api_jobs(wired(), [record])[0]
     )
-    return Response(202, "application/json", job, {"Location": f"/jobs/{record.id}"})
+    return Response(202, "application/json", job, headers)

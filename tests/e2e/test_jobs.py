@@ -71,9 +71,12 @@ def test_one_key_and_body_make_one_job_however_many_send_them_at_once(service):
     workload, key = apply(service), unique("key")
 
     with ThreadPoolExecutor(4) as threads:
-        answers = list(threads.map(lambda _: submit(service, workload, key), range(4)))
+        replies = list(threads.map(lambda _: post(service, workload, key), range(4)))
 
+    answers = [reply.json for reply in replies]
     assert len({job["id"] for job in answers}) == 1
+    assert post(service, workload, key).headers["Idempotent-Replayed"] == "true"
+    assert any("Idempotent-Replayed" not in reply.headers for reply in replies)
     assert "Idempotency-Key" in wrong_fields(post(service, workload, key, vcpus=2))
     assert len(succeeded(service, answers[0])["attempts"]) == 1
     # A repeat is owed the first answer even when a new request would be refused.
