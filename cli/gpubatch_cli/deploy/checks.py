@@ -1,8 +1,7 @@
 """What would fail a deploy, or leave the stack stuck, and can be known before it starts."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpubatch.aws.clients import Aws
@@ -11,7 +10,7 @@ from gpubatch.aws.deploy_checks import why_no_http_apis
 from gpubatch.aws.inspect import AwsInspector
 from gpubatch.domain.alerts.watched import ALL_QUEUES
 from gpubatch.domain.base.causes import Finding
-from gpubatch.domain.base.errors import CallFailed
+from gpubatch.domain.base.errors import checking
 from gpubatch.domain.base.hints import misspelt
 from gpubatch.domain.base.wording import counted, listed, span
 from gpubatch.template import parse
@@ -34,25 +33,18 @@ class Checks:
     faults: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    @contextmanager
-    def _checking(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except CallFailed as error:
-            self.warnings.append(f"Not checked: {what} ({error.action}: {error.code}).")
-
     def on_free_plan(self) -> bool:
-        with self._checking("whether the account is on the Free plan"):
+        with checking("whether the account is on the Free plan", self.warnings.append):
             return AwsInspector(self.aws).on_free_plan()
         return False
 
     def pools(self, stack: Stack) -> list[Pool] | None:
-        with self._checking("the stack's hosts and running jobs"):
+        with checking("the stack's hosts and running jobs", self.warnings.append):
             return read_pools(self.aws, stack, self.now)
         return None
 
     def region(self) -> None:
-        with self._checking(f"whether {self.aws.region} has HTTP APIs"):
+        with checking(f"whether {self.aws.region} has HTTP APIs", self.warnings.append):
             if said := why_no_http_apis(self.aws):
                 self.faults.append(problems.region_not_supported([said]))
 
@@ -60,7 +52,7 @@ class Checks:
         """Only a warning, since the queue may be made later."""
         if setting in ("", ALL_QUEUES):
             return
-        with self._checking("whether the queues in WatchQueues exist"):
+        with checking("whether the queues in WatchQueues exist", self.warnings.append):
             existing = [queue.name for queue in AwsInspector(self.aws).queues(())]
             for name in dict.fromkeys(setting.split(",")):
                 if name not in existing:
@@ -93,7 +85,7 @@ class Checks:
         self._running_jobs(changing)
 
     def _with_new_hosts(self, stack: Stack, pools: Sequence[Pool], planned: Preview) -> list[Pool]:
-        with self._checking("whether the hosts change, so it is assumed that they do"):
+        with checking("whether the hosts change, so it is assumed that they do", self.warnings.append):
             template = parse(Stacks(self.aws).template(stack))
             present = Preview(template, stack.parameters, stack.name, str(self.aws.region))
             return [pool for pool in pools if present.hosts(pool.resource) != planned.hosts(pool.resource)]

@@ -9,7 +9,7 @@ from itertools import count, islice
 from gpubatch.aws import teardown
 from gpubatch.aws.clients import Aws
 from gpubatch.aws.cloudformation import Resource, Stack, Stacks
-from gpubatch.domain.base.errors import CallFailed
+from gpubatch.domain.base.errors import CallFailed, checking
 from gpubatch_cli.errors import CommandError
 from gpubatch_cli.output import warn
 
@@ -53,11 +53,9 @@ def survey(aws: Aws, stack: Stack) -> Removal:
 
 
 def _added_by_guardduty(aws: Aws, vpc: str | None) -> list[str]:
-    try:
+    with checking("whether GuardDuty has added to the stack's VPC", warn):
         return [*teardown.guardduty_endpoints(aws, vpc), *teardown.guardduty_groups(aws, vpc)] if vpc else []
-    except CallFailed as error:
-        warn(f"Not checked: whether GuardDuty has added to the stack's VPC ({error.action}: {error.code}).")
-        return []
+    return []
 
 
 def _exists(resource: Resource) -> bool:

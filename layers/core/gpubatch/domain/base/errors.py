@@ -1,6 +1,7 @@
 """What can go wrong, in terms that every layer shares."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from gpubatch.domain.base.causes import Diagnosis
@@ -76,3 +77,12 @@ class CallFailed(GpubatchError):
     def transient(self) -> bool:
         """The same call may work later, with nothing changed."""
         return self.throttled or self.outcome_unknown
+
+
+@contextmanager
+def checking(what: str, warn: Callable[[str], None]) -> Iterator[None]:
+    """For a check that may be left out: a call to AWS that fails in it becomes a warning."""
+    try:
+        yield
+    except CallFailed as error:
+        warn(f"Not checked: {what} ({error.action}: {error.code}).")

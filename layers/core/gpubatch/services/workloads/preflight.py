@@ -3,10 +3,7 @@
 Only a definite answer refuses a workload. A check that could not be made becomes a warning.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from gpubatch.domain.base.errors import CallFailed, FieldError, Invalid, Refused
+from gpubatch.domain.base.errors import CallFailed, FieldError, Invalid, Refused, checking
 from gpubatch.domain.base.locations import code_key
 from gpubatch.domain.base.validation import dotted
 from gpubatch.domain.job.holds import budget_warnings
@@ -107,13 +104,6 @@ class _Checks:
         self.warnings: list[str] = []
         self.digests = dict(pins)
 
-    @contextmanager
-    def _checking(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except CallFailed as error:
-            self.warnings.append(f"Not checked: {what} ({error.action}: {error.code}).")
-
     def code(self, sha256: str) -> None:
         place = self._backend.stack.own(code_key(sha256))
         if not self._backend.storage.exists(place):
@@ -122,7 +112,7 @@ class _Checks:
     def image(self, field: str, image: str) -> None:
         if not self._backend.registry.knows(image):
             return
-        with self._checking(f"whether {image} exists and is for {PLATFORM}"):
+        with checking(f"whether {image} exists and is for {PLATFORM}", self.warnings.append):
             pin = self._pins.get(image)
             found = self._backend.registry.find(pinned_image(image, pin) if pin else image)
             if found is None:
@@ -142,7 +132,7 @@ class _Checks:
 
     def bucket(self, field: str, bucket: str) -> None:
         stack = self._backend.stack
-        with self._checking(f"access to {bucket}"):
+        with checking(f"access to {bucket}", self.warnings.append):
             try:
                 region = self._backend.storage.region_of(bucket)
             except CallFailed as error:
@@ -163,7 +153,7 @@ class _Checks:
 
     def file_system(self, field: str, system: FileSystem) -> None:
         stack = self._backend.stack
-        with self._checking(f"whether the hosts can reach {system.id}"):
+        with checking(f"whether the hosts can reach {system.id}", self.warnings.append):
             if network := self._backend.storage.mount_network(system, stack.subnets):
                 self.warnings += network_warnings(stack, system, network)
             elif system.is_efs:
@@ -178,7 +168,7 @@ class _Checks:
     def named_input(self, name: str, place: str) -> None:
         """Only a warning: it may be uploaded later, and a request may replace it."""
         source = self._backend.stack.locate(place)
-        with self._checking(f"whether the input {name} exists"):
+        with checking(f"whether the input {name} exists", self.warnings.append):
             if not input_exists(self._backend, source):
                 self.warnings.append(
                     f"There is nothing at {source.uri} yet. Jobs that need it as the input {name} are refused "
@@ -186,7 +176,7 @@ class _Checks:
                 )
 
     def secret(self, name: str, reference: str, effect: str = "Jobs can't start") -> None:
-        with self._checking(f"whether the secret for {name} exists"):
+        with checking(f"whether the secret for {name} exists", self.warnings.append):
             stack = self._backend.stack
             if not self._backend.secrets.exists(secret_arn(stack, reference)):
                 self.warnings.append(f"The secret for {name} does not exist yet. {effect} until it does.")
