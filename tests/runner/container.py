@@ -68,6 +68,20 @@ def saved_checkpoint(s3, job=JOB):
             return {name: objects[entry["key"]].decode() for name, entry in files.items()}
 
 
+def as_job(job, *earlier, output="outputs/{}/"):
+    """The manifest's fields for a job with this id, which is a retry of those `earlier`."""
+    return {
+        "job_id": job,
+        "output_uri": "s3://stack/" + output.format(job),
+        "checkpoint_uri": f"s3://stack/checkpoints/{job}/",
+        "resume_from": [f"s3://stack/checkpoints/{one}/" for one in earlier],
+    }
+
+
+def is_index_upload(request):
+    return request.method == "PUT" and request.key.endswith("index.json")
+
+
 def is_running(pid):
     found = proc.process(pid)
     return bool(found and not found.ended)

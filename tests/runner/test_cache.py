@@ -228,7 +228,7 @@ def test_a_virtual_environment_named_env_is_no_secret(folder):
     assert not secrets.is_private(f"{folder}/.env") and secrets.is_private(f"{folder}/.env/.env")
 
 
-def test_each_name_that_a_workload_takes_for_a_secrets_is_one_to_the_cache_too():
+def test_the_cache_knows_every_secret_like_name_that_a_workloads_check_does():
     words = set(re.findall("[a-z]+", inspect.getsource(inspect.getmodule(is_secret_name))))
     forms = ("{}", "MY_{}", "my-{}", "MY{}", "{}_KEY", "{}KEY", "{}-key", "MY{}_KEY", "{}_KEY_ID")
     names = list(filter(is_secret_name, (form.format(word) for word in words for form in forms)))

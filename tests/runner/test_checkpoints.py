@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.runner.container import CHECKPOINTS, JOB, OUTPUTS, eventually, saved_checkpoint
+from tests.runner.container import CHECKPOINTS, JOB, OUTPUTS, eventually, is_index_upload, saved_checkpoint
 from tests.runner.strict_s3 import Reply, error
 
 OFTEN = {"checkpoint_seconds": 0.02}
@@ -17,10 +17,6 @@ REPORT_FOLDER = (
 
 def is_blob_upload(request):
     return request.method == "PUT" and "/blobs/" in request.key
-
-
-def is_index_upload(request):
-    return request.method == "PUT" and request.key.endswith("index.json")
 
 
 def each_published(s3):

@@ -12,7 +12,16 @@ from pathlib import Path
 import pytest
 
 from gpubatch.runner.saving.checkpoint_index import Index
-from tests.runner.container import CHECKPOINTS, JOB, OUTPUTS, eventually, script, words
+from tests.runner.container import (
+    CHECKPOINTS,
+    JOB,
+    OUTPUTS,
+    as_job,
+    eventually,
+    is_index_upload,
+    script,
+    words,
+)
 from tests.runner.strict_s3 import error
 
 ROOT = Path(__file__).parents[2]
@@ -48,15 +57,6 @@ def batch(s3, files, versions=None):
     return {
         "input": {"uri": "s3://stack/in/", "version_id": None, "files_uri": "s3://stack/system/files.json"},
         "inputs_status_uri": f"s3://stack/reports/{JOB}/inputs.json",
-    }
-
-
-def as_retry(fields):
-    return fields | {
-        "job_id": RETRY,
-        "output_uri": f"s3://stack/outputs/{RETRY}/",
-        "checkpoint_uri": f"s3://stack/checkpoints/{RETRY}/",
-        "resume_from": [f"s3://stack/{CHECKPOINTS}"],
     }
 
 
@@ -122,7 +122,7 @@ def test_a_bad_file_spoils_no_other_and_a_retry_fetches_and_does_only_that_one(s
     assert status(s3) == {"a.txt": "done", "b.txt": "failed", "sub/c.txt": "done"}
     s3.requests.clear()
 
-    retried = container.run_quick(EACH, **as_retry(fields))
+    retried = container.run_quick(EACH, **fields, **as_job(RETRY, JOB))
 
     assert (retried.exit_code, given(retried), retried.report["warnings"]) == (0, ["b.txt"], [])
     assert [request.key for request in s3.calls("GET", "in/")] == ["in/b.txt"]
@@ -139,10 +139,7 @@ def test_a_bad_file_spoils_no_other_and_a_retry_fetches_and_does_only_that_one(s
 def test_after_a_lost_host_the_rest_is_done_and_no_file_was_done_before_its_output_was_safe(s3, container):
     fields = batch(s3, {"a.txt": b"one", "b.txt": b"slow", "c.txt": b"three"})
     outputs_at_index = []
-    s3.when(
-        lambda request: request.method == "PUT" and request.key.endswith("index.json"),
-        lambda _: outputs_at_index.append(set(s3.under(OUTPUTS))),
-    )
+    s3.when(is_index_upload, lambda _: outputs_at_index.append(set(s3.under(OUTPUTS))))
     container.start_quick(EACH, {"scan": 600}, checkpoint_seconds=0.05, **fields)
     eventually(lambda: status(s3) == {"a.txt": "done"})
     container.lose_host()
@@ -162,7 +159,7 @@ def test_a_file_that_kills_the_process_is_named_and_goes_last_in_the_retry(s3, c
     fields = {"input": {"uri": "s3://stack/in/"}}
 
     crashed = container.run_quick(EACH, **fields)
-    retried = container.run_quick(EACH, **as_retry(fields))
+    retried = container.run_quick(EACH, **fields, **as_job(RETRY, JOB))
 
     assert (crashed.exit_code, crashed.report["warnings"]) == (139, [])
     assert crashed.report["failure"]["evidence"] == [
@@ -215,7 +212,7 @@ def test_all_files_are_fetched_and_done_again_after(s3, container, fault):
         [blob] = Index.parse(s3.under(CHECKPOINTS)["index.json"]).keys
         del s3.objects["stack", CHECKPOINTS + blob]
 
-    assert given(container.run_quick(EACH, **as_retry(fields))) == sorted(FILES)
+    assert given(container.run_quick(EACH, **fields, **as_job(RETRY, JOB))) == sorted(FILES)
 
 
 def test_an_async_function_does_not_pass_for_having_done_its_file(s3, container):

@@ -27,8 +27,7 @@ def test_a_failed_job_with_secrets_reports_the_end_of_its_log_without_them(conta
     container.env["TOKEN"] = "open sesame"
     source = "print('x' * 200_000); raise ValueError('refused: ' + os.environ['TOKEN'])"
 
-    container.start_quick(script(source), secrets=["TOKEN"])
-    outcome = container.wait()
+    outcome = container.run_quick(source, secrets=["TOKEN"])
 
     assert "ValueError: refused: ***" in outcome.report["masked_log"]
     assert "sesame" not in str(outcome.report) and len(str(outcome.report)) < 100_000
@@ -70,8 +69,7 @@ def test_a_sidecar_that_fails_ends_the_job_after_a_save(container, s3, stopped, 
 def test_nothing_runs_without_a_sidecar_that_never_started(container, stopped):
     stopped["server"] = None
 
-    container.start_quick(script("print('it ran')"), watch_sidecars=True)
-    outcome = container.wait()
+    outcome = container.run_quick("print('it ran')", watch_sidecars=True)
 
     assert (outcome.exit_code, outcome.report["failed_sidecar"]) == (1, "server")
     assert outcome.report["ran_nothing"] and "it ran" not in outcome.log
@@ -80,7 +78,6 @@ def test_nothing_runs_without_a_sidecar_that_never_started(container, stopped):
 def test_a_sidecar_that_has_finished_its_work_fails_nothing(container, stopped):
     stopped["one-shot"] = 0
 
-    container.start_quick(script("sys.exit(4)"), watch_sidecars=True)
-    outcome = container.wait()
+    outcome = container.run_quick("sys.exit(4)", watch_sidecars=True)
 
     assert (outcome.exit_code, outcome.report["failure"]) == (4, None)

@@ -6,13 +6,13 @@ import json
 import pytest
 from pathspec import GitIgnoreSpec
 
+from gpubatch.runner.base.units import MIB
 from gpubatch.runner.saving.checkpoint_index import Entry
 from gpubatch.runner.saving.patterns import Patterns
 from gpubatch.runner.saving.resume_args import NothingToResume, fit
 from tests.runner.container import CHECKPOINTS, JOB, OUTPUTS, eventually, saved_checkpoint, script, words
 from tests.runner.strict_s3 import error
 
-MIB = 1024 * 1024
 WRITE = "def write(name, text='x'): put(Path(name), text)\n"
 LIST = "sorted(str(one) for one in Path('out').rglob('*'))"
 

@@ -8,7 +8,7 @@ import pytest
 from gpubatch.runner.base.units import MIB
 from gpubatch.runner.s3.client import Location
 from gpubatch.runner.s3.transfer import copy
-from tests.runner.container import JOB, OUTPUTS, eventually, saved_checkpoint, script
+from tests.runner.container import JOB, OUTPUTS, as_job, eventually, is_index_upload, saved_checkpoint, script
 from tests.runner.strict_s3 import Reply, error
 
 PARTS = """
@@ -22,15 +22,6 @@ PARTS = """
 ALL_PARTS = {f"part {part}+é": str(part).encode() for part in range(10)} | {"result.json": b"1"}
 
 
-def as_job(job, *earlier, output="outputs/{}/"):
-    return {
-        "job_id": job,
-        "output_uri": "s3://stack/" + output.format(job),
-        "checkpoint_uri": f"s3://stack/checkpoints/{job}/",
-        "resume_from": [f"s3://stack/checkpoints/{one}/" for one in earlier],
-    }
-
-
 def is_copy(request):
     return "x-amz-copy-source" in request.headers
 
@@ -42,7 +33,7 @@ def test_every_part_that_a_checkpoint_counts_is_in_s3_before_it(container, s3):
         files = json.loads(request.body)["files"]
         found.append((int(s3.under(f"checkpoints/{JOB}/")[files["done"]["key"]]), s3.under(OUTPUTS)))
 
-    s3.when(lambda request: request.method == "PUT" and request.key.endswith("index.json"), note, times=99)
+    s3.when(is_index_upload, note, times=99)
     source = """
         for part in range(10**6):
             put(out / str(part), "x"); put(checkpoint / "done", str(part + 1)); time.sleep(0.02)

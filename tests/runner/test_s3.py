@@ -240,5 +240,5 @@ def test_a_full_disk_is_not_taken_for_a_network_fault(s3, client):
     with pytest.raises(OSError) as raised:
         download(client, FILE, "/dev/full")
 
-    assert failure_from(raised.value, "No input.", "Retry.").cause == "disk_full"
+    assert failure_from(raised.value, "No input.").cause == "disk_full"
     assert len(s3.requests) == 1

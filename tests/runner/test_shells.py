@@ -18,7 +18,7 @@ AWKWARD = ["a b", "", "$HOME `id` ; #", "'\"\\", "{{ ssm:x }}", "é\n"]
 WAITS = 'print("ready"); wait_for("end")'
 
 
-class Door:
+class ExecClient:
     def __init__(self):
         self.program = shell_program(uuid.uuid4().hex)
         self.container = JobContainer(cluster="c", task_arn="t", name="default", program=self.program)
@@ -40,40 +40,42 @@ class Door:
 
 
 @pytest.fixture
-def door():
-    made = Door()
+def shell_client():
+    made = ExecClient()
     yield made
     shutil.rmtree(Path(made.program).parent, ignore_errors=True)
 
 
-def test_a_command_has_the_jobs_user_folder_and_variables_and_no_secret_is_written_down(container, door):
+def test_a_command_has_the_jobs_user_folder_and_variables_and_no_secret_is_written_down(
+    container, shell_client
+):
     container.env["TOKEN"] = secret = uuid.uuid4().hex
     code = container.ship(("train.py", b""))
-    container.write_manifest(script(WAITS), code=code, env={"RATE": "3"}, shell_program=door.program)
+    container.write_manifest(script(WAITS), code=code, env={"RATE": "3"}, shell_program=shell_client.program)
     container.start()
     container.wait_until_printed("ready")
     look = (
         "import json, os, sys; print(json.dumps([os.getuid(), os.listdir(), dict(os.environ), sys.argv[1:]]))"
     )
 
-    printed, exit_code = door.run("python3", "-c", f"{look}; sys.exit(7)", *AWKWARD)
+    printed, exit_code = shell_client.run("python3", "-c", f"{look}; sys.exit(7)", *AWKWARD)
 
     user, files, variables, arguments = json.loads(printed)
     assert (exit_code, user, files, arguments) == (7, container.user or os.getuid(), ["train.py"], AWKWARD)
     assert (variables["TOKEN"], variables["RATE"]) == (secret, "3")
-    home = Path(door.program).parent
+    home = Path(shell_client.program).parent
     assert home.stat().st_mode & 0o077 == 0
     on_disk = [path for folder in (home, container.tmp) for path in folder.rglob("*") if path.is_file()]
     assert not [path for path in on_disk if secret.encode() in path.read_bytes()]
-    assert door.run("no-such") == ("gpubatch: The command was not found: no-such\n", 127)
+    assert shell_client.run("no-such") == ("gpubatch: The command was not found: no-such\n", 127)
     container.release("end")
     outcome = container.wait()
     assert outcome.exit_code == 0 and secret not in outcome.log and not home.exists()
 
 
-def test_a_shell_on_a_terminal_takes_ctrl_c_and_is_hung_up_with_its_client(container, door):
+def test_a_shell_on_a_terminal_takes_ctrl_c_and_is_hung_up_with_its_client(container, shell_client):
     container.env["PATH"] += f":{os.defpath}"
-    container.start_quick(WAITS, shell_program=door.program)
+    container.start_quick(WAITS, shell_program=shell_client.program)
     container.wait_until_printed("ready")
     near, far = pty.openpty()
     os.set_blocking(near, False)
@@ -85,7 +87,7 @@ def test_a_shell_on_a_terminal_takes_ctrl_c_and_is_hung_up_with_its_client(conta
         except BlockingIOError:
             return text in seen
 
-    with door.start(stdin=far, stdout=far, stderr=far) as client:
+    with shell_client.start(stdin=far, stdout=far, stderr=far) as client:
         os.write(near, b"echo $$ > $TMPDIR/shell; python3 -c 'print(6 * 7 * 1000, flush=True); input()'\n")
         eventually(lambda: shows(b"42000"))
         os.write(near, b"\x03")
@@ -119,10 +121,10 @@ put(checkpoint / "state", "two"); put(out / "model", "whole"); print("saved"); w
 
 
 @pytest.mark.parametrize("ending", ["exit", "cancel"])
-def test_what_a_shell_leaves_open_holds_up_no_save_and_ends_with_the_job(container, s3, door, ending):
-    container.start_quick(SAVES, shell_program=door.program, checkpoint_seconds=0.1, stop_seconds=600)
+def test_what_a_shell_leaves_open_holds_up_no_save_and_ends_with_the_job(container, s3, shell_client, ending):
+    container.start_quick(SAVES, shell_program=shell_client.program, checkpoint_seconds=0.1, stop_seconds=600)
     container.wait_until_printed("ready")
-    with door.start("python3", "-c", GUEST) as client:
+    with shell_client.start("python3", "-c", GUEST) as client:
         guests = [int(client.stdout.readline()) for _ in range(2)]
         container.release("save")
         eventually(lambda: (saved_checkpoint(s3) or {}).get("state") == "one", seconds=25)

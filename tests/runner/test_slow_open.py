@@ -57,7 +57,7 @@ def test_a_file_that_is_being_opened_is_not_saved_as_empty(s3, in_a_long_call):
 def test_a_file_that_was_being_opened_at_a_cancel_replaces_nothing(container, s3, in_a_long_call):
     pid, models = in_a_long_call
     container.process.terminate()
-    eventually(lambda: pending_signals(pid) >> (signal.SIGTERM - 1) & 1)
+    eventually(lambda: proc.is_pending(pid, signal.SIGTERM))
 
     for model in models:
         model.write_bytes(b"")
@@ -65,7 +65,3 @@ def test_a_file_that_was_being_opened_at_a_cancel_replaces_nothing(container, s3
 
     assert "half-written: model" in container.wait().report["warnings"][0]
     assert saved(s3) == WHOLE
-
-
-def pending_signals(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("ShdPnd:")[2].split()[0], 16)

@@ -18,7 +18,7 @@ from .manifest import Manifest
 
 MAX_VARIABLE_BYTES = 128 * 1024  # Linux's MAX_ARG_STRLEN, for NAME=value and its terminator
 CACHE_TOKEN = "GPUBATCH_CACHE_TOKEN"
-TORCHRUN_PORTS = range(20_000, 29_000)  # below those that the kernel hands to outgoing connections
+TORCHRUN_PORTS = range(20_000, 29_000)  # The kernel gives higher ones to outgoing connections.
 # The container is thrown away, so there is no system Python to protect. An old pip ignores the variable.
 DEFAULTS = {"PYTHONUNBUFFERED": "1", "PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_BREAK_SYSTEM_PACKAGES": "1"}
 
@@ -26,7 +26,7 @@ DEFAULTS = {"PYTHONUNBUFFERED": "1", "PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_BREAK
 class Workspace:
     def __init__(self, parent: str) -> None:
         self.root = os.path.realpath(_make_root(parent))
-        os.chmod(self.root, 0o755)  # a command that starts as root may go on as another user
+        os.chmod(self.root, 0o755)  # A command that starts as root may go on as another user.
         self.code = self.make("code")
         self.input = self.make("input")
         self.output = self.make("output")

@@ -33,7 +33,7 @@ STOP_SAVING = 0.9  # This is a share of the time between ECS's SIGTERM and its S
 REPORT_SECONDS = 3.0  # No more than this is set aside for the report.
 SHUTDOWN_SECONDS = 5.0  # A SIGTERM this close to the time in a Spot notice comes from the host's shutdown.
 TICK_SECONDS = 0.05
-THREAD_STACK_BYTES = 2 * 1024 * 1024  # musl's default is too small to parse JSON, and glibc's is wasteful
+THREAD_STACK_BYTES = 2 * 1024 * 1024  # musl's default is too small to parse JSON, and glibc's is wasteful.
 
 
 class Runner:

@@ -40,7 +40,7 @@ class Manifest(NamedTuple):
     stop_if_idle: float | None = None
     secrets: Sequence[str] = ()  # The names of the variables that hold them.
     watch_sidecars: bool = False
-    shell_program: str | None = None  # Where `gpubatch exec` looks for its way in, if the stack allows that.
+    shell_program: str | None = None  # The path of the program that `gpubatch exec` runs, if it is allowed.
     spot_signal: str | None = None
     stop_seconds: float = 30  # What ECS allows between SIGTERM and SIGKILL.
 

@@ -129,7 +129,7 @@ class Cache:
             self._report.cache = {"entries": entries, "signature": signature}
 
     def _forget_installed(self) -> None:
-        """An install that failed in passing would otherwise be missing from every later job."""
+        """An install that failed only this once would otherwise be missing from every later job."""
         for part in ("setup", "setup here"):
             if self._saved.pop(self._keys.get(part, ""), None):
                 log(

@@ -16,7 +16,7 @@ from . import probe
 from .usage import Gpu, NoGpu, read_gpus
 
 TIME_LIMIT_SECONDS = 120.0
-FIRST_DRIVER_FOR_CUDA = {11: 450, 12: 525, 13: 580}  # a driver runs every minor version of its major
+FIRST_DRIVER_FOR_CUDA = {11: 450, 12: 525, 13: 580}  # Each runs every minor version of its CUDA.
 OLD_DRIVER = re.compile(r"driver on your system is too old|driver version is insufficient", re.IGNORECASE)
 NO_KERNEL = "no kernel image is available"
 PYTHON = re.compile(r"python[\d.]*")

@@ -36,14 +36,14 @@ def probe_tensorflow(tensorflow: Any, facts: dict[str, Any]) -> None:
 
 def probe_jax(jax: Any, facts: dict[str, Any]) -> None:
     if "cpu" in (os.environ.get("JAX_PLATFORMS"), os.environ.get("JAX_PLATFORM_NAME")):
-        return  # the user's own choice
+        return  # The user chose the CPU.
     # CUDA support comes as a package such as jax_cuda12_plugin or, in older releases, inside jaxlib.
     plugins = [major for major in range(11, 20) if importlib.util.find_spec(f"jax_cuda{major}_plugin")]
     facts["cuda"] = min(plugins, default=None)
     facts["usable"] = jax.default_backend() == "gpu"
     if not facts["usable"]:
         facts["cpu_only"] = not (plugins or _is_installed("jaxlib.cuda._solver"))
-        jax.devices("gpu")  # raises the reason
+        jax.devices("gpu")  # This raises an error that gives the reason.
 
 
 def probe_cupy(cupy: Any, facts: dict[str, Any]) -> None:
@@ -60,7 +60,7 @@ def _is_installed(name: str) -> bool:
         spec = importlib.util.find_spec(name)
     except ImportError:
         return False
-    return spec is not None and spec.origin is not None  # a mere folder of that name has no origin
+    return spec is not None and spec.origin is not None  # A mere folder of that name has no origin.
 
 
 def probe(name: str) -> dict[str, Any]:
@@ -77,4 +77,4 @@ def probe(name: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     print("\n" + MARK + json.dumps(probe(sys.argv[1])), flush=True)
-    os._exit(0)  # some frameworks take seconds to shut down
+    os._exit(0)  # Some frameworks take seconds to shut down.

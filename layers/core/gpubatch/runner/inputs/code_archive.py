@@ -62,7 +62,7 @@ def unpack(archive: str, folder: str) -> list[str]:
 
 def _write_file(tar: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> bool:
     try:
-        content = tar.extractfile(member)  # a hard link's content is looked up in the archive
+        content = tar.extractfile(member)  # A hard link's content is looked up in the archive.
     except KeyError:
         return False
     if content is None:

@@ -29,7 +29,7 @@ def fetch_input(s3: S3, uri: str, version_id: str | None, folder: str, report: R
                 raise
             if version_id:
                 raise _missing(f"{uri} has no version {version_id}.") from error
-        os.remove(path)  # it may be a folder, written without its last slash
+        os.remove(path)  # It may be a folder, written without its last slash.
     prefix = source.child("")
     names = [key[len(prefix.key) :] for key in s3.keys(prefix)]
     if not names:

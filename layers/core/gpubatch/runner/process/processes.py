@@ -31,10 +31,10 @@ class Stopped(Exception):
 class Processes:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._guards: dict[int, subprocess.Popen[bytes] | None] = {}  # by process group
+        self._guards: dict[int, subprocess.Popen[bytes] | None] = {}  # By process group.
         self._started: set[int] = set()
         self._members: dict[int, int] = {}  # When each started.
-        self._strangers: set[int] = set()
+        self._strangers: set[int] = set()  # Those known not to be the job's, which are not read again.
         self._guest_sessions: set[int] = set()
         self._guests: set[tuple[int, int]] = set()  # Each pid, and when it started.
         self._adopting = False
@@ -78,7 +78,7 @@ class Processes:
         folder: str | None,
         options: Mapping[str, Any],
     ) -> subprocess.Popen[bytes]:
-        """For `gpubatch exec`. A guest is paused and ended with the job, but is none of its `workers`."""
+        """A guest is what `gpubatch exec` starts. It is paused and ended with the job, but is not a worker."""
         with self._lock:
             process = self.start(command, environment, folder, **options)
             self._guest_sessions.add(process.pid)
@@ -118,7 +118,7 @@ class Processes:
             return {pid: table[pid] for pid in found if not table[pid].ended}
 
     def workers(self) -> dict[int, Process]:
-        """The members that are no guests. No save waits for a file that someone has open in an editor."""
+        """The members that are not guests. No save waits for a file that someone has open in an editor."""
         with self._lock:
             members = self.members()
             if not self.had_guests:

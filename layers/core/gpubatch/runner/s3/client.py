@@ -21,7 +21,7 @@ from .signing import encode_query, sign
 
 T = TypeVar("T")
 
-ATTEMPTS = 10  # with the pauses between them, about half a minute
+ATTEMPTS = 10  # With the pauses between them, they take about half a minute.
 DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}
 REGION_HEADER = "x-amz-bucket-region"
 WRONG_REGION = {"PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException"}

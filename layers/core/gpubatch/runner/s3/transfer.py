@@ -80,8 +80,8 @@ def _download_parts(s3: S3, source: Location, query: dict[str, str], descriptor:
     except S3Error as error:
         if error.status != 416:
             raise
-        size, etag = 0, ""  # an empty object has no first byte
-    if os.fstat(descriptor).st_size > size:  # a broken attempt left bytes of a longer version
+        size, etag = 0, ""  # An empty object has no first byte.
+    if os.fstat(descriptor).st_size > size:  # A broken attempt left bytes of a longer version.
         os.ftruncate(descriptor, size)
     rest = [range(start, min(start + PART_BYTES, size)) for start in range(PART_BYTES, size, PART_BYTES)]
     for_each(lambda part: fetch(part, {"if-match": etag}), rest)
@@ -189,7 +189,7 @@ def _in_parts(
         headers = {"content-type": "application/xml"}
         s3.request("POST", target, read_xml, query=this_upload, headers=headers, body=body)
     except Exception:
-        with contextlib.suppress(S3Error):  # parts left behind are billed, and no listing shows them
+        with contextlib.suppress(S3Error):  # Parts left behind are billed, and no listing shows them.
             s3.request("DELETE", target, HTTPResponse.read, query=this_upload)
         raise
 

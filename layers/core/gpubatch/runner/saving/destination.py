@@ -16,7 +16,7 @@ from . import names
 MAX_KEY_BYTES = 1024
 MAX_GROWING_BYTES = 64 * MIB
 UNFINISHED = "x-amz-meta-gpubatch-unfinished"  # Marks an object that was uploaded before its file was closed.
-CONTENT_TYPES = {  # what older Pythons and bare images don't know
+CONTENT_TYPES = {  # Older Pythons and bare images don't know these.
     ".jsonl": "application/x-ndjson",
     ".log": "text/plain",
     ".md": "text/markdown",
@@ -95,7 +95,7 @@ class Destination:
         if self._prepared:
             return
         if not mimetypes.inited:
-            mimetypes.init()  # not safe to leave to several threads at once
+            mimetypes.init()  # Several threads must not do this at once.
         if self._earlier or not self.shared:  # A shared location may hold millions of other files.
             self.stored = {name: _inherited(head) for name, head in self._heads(self.location).items()}
             for source in self._earlier:

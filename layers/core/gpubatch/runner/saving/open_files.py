@@ -29,7 +29,7 @@ class OpenFile(NamedTuple):
 
 
 class Unfinished(NamedTuple):
-    open: Mapping[int, OpenFile] = {}  # by inode
+    open: Mapping[int, OpenFile] = {}  # By inode.
     cut_off: Mapping[int, OpenFile] = {}
     changed_after: float = math.inf  # What changed later may have been opened since the last look.
     emptied_after: float = math.inf  # An empty file that changed later may be in the middle of being opened.

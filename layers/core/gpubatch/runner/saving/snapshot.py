@@ -33,7 +33,7 @@ class Snapshot:
         self._small_files_bytes = small_files_bytes
         self._scratch = scratch
         self._descriptors = contextlib.ExitStack()
-        self._pinned: dict[str, Content] = {}  # by path
+        self._pinned: dict[str, Content] = {}  # By path.
         self._copied: dict[str, Content] = {}
         self._spool: int | None = None  # One unnamed file holds all the copies.
         self._spool_bytes = 0
