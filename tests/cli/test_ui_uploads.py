@@ -1,8 +1,10 @@
 """A file's way from the page to staging, with no browser."""
 
+import socket
 import tempfile
 import threading
 import tracemalloc
+from http.client import HTTPConnection
 from io import BytesIO
 
 import pytest
@@ -10,8 +12,9 @@ import urllib3
 
 from gpubatch.client.errors import SetupError
 from gpubatch.client.staging import plan_staging
+from gpubatch.domain.base.errors import NotFound
 from gpubatch_cli.ui.server import KEY_HEADER, PageServer
-from gpubatch_cli.ui.uploads import MAX_BYTES, MAX_FILES
+from gpubatch_cli.ui.uploads import MAX_BYTES, MAX_FILES, Chosen, Upload
 from tests.support.stack import wait_for
 
 
@@ -134,6 +137,28 @@ def test_a_cancel_stops_the_transfer_and_deletes_the_copy(page, spool):
     assert stopped.wait(60)
     assert not list(spool.iterdir())
     assert page.call("POST", upload).status == 404
+
+
+def test_a_file_that_is_cut_short_by_a_cancel_is_no_crash(page):
+    upload = page.begin([("a", 9)]).json()["id"]
+    connection = HTTPConnection(page.server.origin.removeprefix("http://"), timeout=60)
+    headers = {KEY_HEADER: page.server.key, "Content-Length": "9"}
+    connection.request("PUT", f"/api/page/uploads/{upload}/0", b"abc", headers)
+    connection.sock.shutdown(socket.SHUT_WR)
+    with connection.getresponse() as answer:
+        assert answer.status == 400
+
+
+def test_a_call_that_waits_on_an_upload_as_it_is_cancelled_is_no_crash(spool):
+    def stage(_path, progress):
+        upload.discard()
+        progress(1, 1)
+
+    upload = Upload(Chosen(files=[{"path": "a", "size": 1}]))
+    upload.receive(0, BytesIO(b"a"))
+    upload.start_staging(stage)
+    with pytest.raises(NotFound):
+        upload.status(60)
 
 
 def test_a_refusal_from_s3_reaches_the_page_with_its_fix(page):

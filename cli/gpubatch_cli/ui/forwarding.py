@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from werkzeug import Request, Response
+from werkzeug.exceptions import ClientDisconnected
 
 from gpubatch.client.api import Api
 from gpubatch.client.errors import ApiError, MaybeSubmitted, SetupError
@@ -49,6 +50,8 @@ def body_of(request: Request, limit: int = MAX_BODY_BYTES) -> object:
 def answer(work: Callable[[], object]) -> Response:
     try:
         return _json(work())
+    except ClientDisconnected:  # as when an upload is cancelled; werkzeug would print a traceback
+        return problem(400, "The request was cut short.")
     except MaybeSubmitted as error:
         return _json({"detail": error.message, "maybe_submitted": True}, 502)
     except ApiError as error:

@@ -111,6 +111,8 @@ class Upload:
     def status(self, wait_seconds: float) -> dict[str, Any]:
         if self._staging:
             self._staging.join(wait_seconds)
+        if self._cancelled.is_set():  # while this call waited; how the transfer then failed is of no interest
+            raise NotFound("This upload was cancelled.")
         if self._failure:
             raise self._failure
         return {"sent": self._sent, "uri": self._uri}
