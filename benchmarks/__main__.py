@@ -14,6 +14,7 @@ from benchmarks import (
     handlers,
     listing,
     metrics,
+    page,
     runner,
     runner_log,
     shortages,
@@ -34,6 +35,7 @@ MEASUREMENTS = {
     "runner": runner.measure,
     "log": runner_log.measure,
     "metrics": metrics.measure,
+    "page": page.measure,
     "cli": command_line.measure,
     "charge": charge.measure,
 }

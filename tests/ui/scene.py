@@ -9,6 +9,7 @@ scene.open(page, f"/jobs/{job.id}")
 
 import importlib
 import json
+import re
 import sys
 import threading
 from collections import Counter
@@ -60,14 +61,20 @@ class Scene:
         else:
             page.goto(self.link(path))
 
-    def ran(self, workload, params=None, *, group=None, **attempt):
+    def ran(self, workload, params=None, *, request=None, **attempt):
         """The id of a job that has ended. `attempt` has the fields of the fake Batch's `Attempt`."""
         with self as world:
             world.batch.script.append(Attempt(**attempt))
-            job = world.submit(workload, params=params or {}, **({"group": group} if group else {}))
+            job = world.submit(workload, params=params or {}, **(request or {}))
             while not world.record(job).status.ended:
                 world.run(10)
             return job.id
+
+    def send(self, page, button="Submit"):
+        """Clicks the form's button, and gives the job that it made."""
+        page.get_by_role("button", name=button).click()
+        page.wait_for_url(re.compile(r"/jobs/\w{16}$"))
+        return self.call("GET", "jobs", page.url.rpartition("/")[2])
 
     def call(self, method, *path, query=None, body=None, idempotency_key=None):
         """Stands in for the client's `Api`, and for API Gateway."""

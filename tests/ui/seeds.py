@@ -25,7 +25,8 @@ def sweep(scene, losses):
     with scene as world:
         apply_fit(world)
     return {
-        lr: scene.ran("fit", {"lr": lr}, group="sweep", result={"loss": loss}) for lr, loss in losses.items()
+        lr: scene.ran("fit", {"lr": lr}, request={"group": "sweep"}, result={"loss": loss})
+        for lr, loss in losses.items()
     }
 
 

@@ -13,6 +13,14 @@ def card(page, name):
     return page.get_by_role("region", name=name, exact=True)
 
 
+def field(page, label):
+    return page.get_by_label(label, exact=True)
+
+
+def job_rows(page):
+    return page.get_by_role("table", name="Jobs", exact=True).locator("tbody tr")
+
+
 def box(locator):
     """Its `x`, `y`, `width` and `height` in the window, and its `right`, `bottom` and `centre`."""
     expect(locator).to_be_visible()

@@ -6,15 +6,15 @@ from tests.ui.seen import box, card, click_at, in_view, point_at
 
 
 def test_a_diverged_run_neither_ranks_first_nor_takes_the_plot_away(scene, page):
-    ids = sweep(scene, {1.0: 3.2e21, 2: "failed", 3: 10, 4: 0.5, 5: 9})
+    ids = sweep(scene, {1.0: 3.2e21, 2: "failed", 3: 10, 4: 0.5, 5: 9, 6: None})
     scene.open(page, "/groups/sweep")
     rates = page.locator("tbody td:nth-child(3)")
 
     page.get_by_role("button", name="loss").click()
-    expect(rates).to_have_text(["4", "5", "3", "1.0", "2"])
+    expect(rates).to_have_text(["4", "5", "3", "1.0", "2", "6"])
     page.keyboard.press("Enter")
     page.reload()
-    expect(rates).to_have_text(["1.0", "3", "5", "4", "2"])
+    expect(rates).to_have_text(["1.0", "3", "5", "4", "2", "6"])
     expect(page.get_by_role("row").filter(has_text="Best")).to_contain_text(ids[4][:8])
 
     # The axis runs from 0 to 10, as if the diverged run were not there.
@@ -22,7 +22,7 @@ def test_a_diverged_run_neither_ranks_first_nor_takes_the_plot_away(scene, page)
     nine = box(page.get_by_role("link", name="loss 9, lr 5"))["centre"][1]
     assert abs(nine - (plot["y"] + plot["height"] / 10)) < 2
     expect(card(page, "Plot")).to_contain_text("drawn at its edge: 1 job")
-    expect(card(page, "Plot")).to_contain_text("Not plotted: 1 job")
+    expect(card(page, "Plot")).to_contain_text("Not plotted: 2 jobs")
 
 
 def test_the_best_dot_is_on_top_tells_its_values_and_opens_its_job(scene, page):

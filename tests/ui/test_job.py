@@ -12,7 +12,7 @@ echo "scoring $GPUBATCH_PARAM_NOTE"
 printf '10%%\\r\\033[32m100%%\\033[0m\\n'
 echo '{"loss": 0.25}' >> "$GPUBATCH_METRICS_FILE"
 cd "$GPUBATCH_OUTPUT_DIR"
-printf '{"echo": "%s", "seed": 9223372036854775807}' "$GPUBATCH_PARAM_NOTE" > result.json
+printf '{"echo": "%s", "seed": 9223372036854775807, "score": 1.0}' "$GPUBATCH_PARAM_NOTE" > result.json
 printf weights > '<b>model.txt'
 """
 
@@ -24,7 +24,7 @@ def test_a_real_job_shows_its_log_metrics_result_and_outputs_all_as_text(site, p
 
     expect(page.locator(".log .line span").last).to_have_text("100%")
     expect(page.get_by_role("log")).to_contain_text(f"scoring {MARKUP}")
-    expect(card(page, "Result").locator("dd")).to_have_text([MARKUP, "9223372036854775807"])
+    expect(card(page, "Result").locator("dd")).to_have_text([MARKUP, "9223372036854775807", "1.0"])
     expect(card(page, "Params").locator("dd")).to_have_text([MARKUP, "1.0"])
     expect(card(page, "Metrics").locator(".caption")).to_have_text("loss0.25")
     expect(page.get_by_role("main")).to_contain_text("9 GiB")

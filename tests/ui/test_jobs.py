@@ -2,12 +2,9 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.ui.scene import ON_DEMAND
 from tests.ui.seeds import starved, sweep
-from tests.ui.seen import in_view, scrolled_to
-
-
-def rows_of(page):
-    return page.get_by_role("table", name="Jobs", exact=True).locator("tbody tr")
+from tests.ui.seen import box, in_view, job_rows, scrolled_to
 
 
 def test_what_is_pages_back_is_still_found_and_a_reload_keeps_the_place(scene, page):
@@ -24,7 +21,7 @@ def test_what_is_pages_back_is_still_found_and_a_reload_keeps_the_place(scene, p
     expect(first).to_contain_text("no_spot_capacity")
     expect(first.locator("tbody tr")).to_contain_text(stuck[:8])
     in_view(first.locator("td.time"))
-    expect(rows_of(page)).to_have_count(50)
+    expect(job_rows(page)).to_have_count(50)
     expect(page.get_by_label("Group").get_by_role("option")).to_have_text(["All", "sweep", "Another…"])
 
     page.evaluate("scrollTo(0, 1500)")
@@ -39,17 +36,17 @@ def test_what_is_pages_back_is_still_found_and_a_reload_keeps_the_place(scene, p
     expect(page.locator(".stuck")).to_have_count(0)
 
     page.get_by_role("link", name="Older").click()
-    expect(rows_of(page).last).to_contain_text(stuck[:8])
+    expect(job_rows(page).last).to_contain_text(stuck[:8])
     page.get_by_label("Group").select_option("Another…")
     page.get_by_role("textbox", name="Group").fill("sweep")
     page.keyboard.press("Enter")
-    expect(rows_of(page)).to_have_count(1)
+    expect(job_rows(page)).to_have_count(1)
 
 
 def test_filters_are_in_the_address_and_the_back_button_undoes_them(scene, page):
     sweep(scene, {1: 1, 2: 2, 3: 3})
     scene.open(page, "/?group=sweep")
-    expect(rows_of(page)).to_have_count(3)
+    expect(job_rows(page)).to_have_count(3)
 
     page.get_by_label("Status").focus()
     page.get_by_label("Status").select_option("FAILED")
@@ -58,7 +55,7 @@ def test_filters_are_in_the_address_and_the_back_button_undoes_them(scene, page)
     expect(page.get_by_label("Status")).to_be_focused()
 
     page.go_back()
-    expect(rows_of(page)).to_have_count(3)
+    expect(job_rows(page)).to_have_count(3)
     expect(page.get_by_label("Status")).to_have_value("")
 
 
@@ -75,7 +72,7 @@ def test_a_live_update_keeps_the_focus_the_selection_and_the_scroll(scene, page)
 
     new = scene.ran("fit", {"lr": 4})
     page.clock.fast_forward(21_000)
-    expect(rows_of(page).first).to_contain_text(new[:8])
+    expect(job_rows(page).first).to_contain_text(new[:8])
 
     expect(link).to_be_focused()
     assert page.evaluate("String(getSelection())") == f"fit {oldest[:8]}"
@@ -85,7 +82,7 @@ def test_a_live_update_keeps_the_focus_the_selection_and_the_scroll(scene, page)
 def test_a_hidden_tab_makes_no_calls_and_catches_up_when_shown(scene, page):
     sweep(scene, {1: 1})
     scene.open(page, "/")
-    expect(rows_of(page)).to_have_count(1)
+    expect(job_rows(page)).to_have_count(1)
     hide = """hidden => {
         Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
         document.dispatchEvent(new Event("visibilitychange"));
@@ -99,6 +96,17 @@ def test_a_hidden_tab_makes_no_calls_and_catches_up_when_shown(scene, page):
     assert page.evaluate("calls") == 0
     page.evaluate(hide, False)
     assert page.evaluate("calls") == 1
+
+
+def test_a_param_of_many_lines_leaves_its_row_as_high_as_the_others(scene, page):
+    with scene as world:
+        world.apply("write", **ON_DEMAND, params={"prompt": {"default": "a"}})
+        world.submit("write")
+        world.submit("write", params={"prompt": "a\nb\r\n" * 20})
+    scene.open(page, "/")
+    expect(job_rows(page).filter(has_text="prompt=a↵b↵a")).to_have_count(1)
+    first, second = (box(row)["height"] for row in job_rows(page).all())
+    assert abs(first - second) < 2
 
 
 def test_the_start_of_an_id_leads_to_its_job(scene, page):

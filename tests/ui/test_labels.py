@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.ui.scene import ON_DEMAND
+from tests.ui.seen import job_rows
 from tests.ui.site import MARKUP
 
 AWKWARD = f"a,b&c=d+e {MARKUP}"
@@ -14,7 +15,7 @@ def test_labels_stay_text_and_narrow_the_list_and_spend_is_shown_by_person(scene
     with scene as world:
         world.run(120)
     scene.open(page, "/")
-    rows = page.get_by_role("table", name="Jobs", exact=True).locator("tbody tr")
+    rows = job_rows(page)
     expect(rows).to_have_count(3)
 
     rows.get_by_role("link", name="team=vision").first.click()

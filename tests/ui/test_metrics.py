@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from gpubatch.runner.monitoring.series import Metrics
 from tests.support.fakes.batch import Attempt
-from tests.ui.seeds import a_bit_of_everything, apply_fit, report, start
+from tests.ui.seeds import a_bit_of_everything, apply_fit, report, start, sweep
 from tests.ui.seen import box, card, fits_window, in_view, point_at
 
 BADLY_DRAWN = """panels => panels.filter(panel => {
@@ -61,6 +61,18 @@ def test_any_series_is_drawn_inside_its_chart(scene, page):
     faults = page.locator(".panel").evaluate_all(BADLY_DRAWN)
     assert faults == []
     fits_window(page)
+
+
+def test_a_job_from_before_live_metrics_has_its_gpu_use_plotted(scene, page):
+    job = scene.call("GET", "jobs", sweep(scene, {1: 1})[1])
+    job["gpu_use"] = {"name": "Tesla T4", "count": 1, "samples": 2, "utilization_mean": 60}
+    job["gpu_use"]["series"] = [[0, 40, 512], [20, 80, 2048]]
+    page.route(f"**/api/jobs/{job['id']}", lambda route: route.fulfill(json=job))
+    scene.open(page, f"/jobs/{job['id']}")
+
+    captions = card(page, "Resource use").locator(".caption")
+    expect(captions).to_have_text(["GPU80%peak 80% · mean 60%", "GPU memory2 GiBpeak 2 GiB"])
+    assert page.locator(".panel").evaluate_all(BADLY_DRAWN) == []
 
 
 def test_a_million_points_make_no_larger_an_answer_or_a_page_than_a_thousand(scene, page):

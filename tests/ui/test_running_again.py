@@ -5,10 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.fakes.batch import Attempt
 from tests.ui.scene import ON_DEMAND
-from tests.ui.seen import PHONE, in_view
-from tests.ui.test_submit import field, send
+from tests.ui.seen import PHONE, field, in_view
 
 PARAMS = {"share": {"type": "number"}, "grid": {"type": "object"}, "note": {"default": ""}}
 GIVEN = {"share": 1.0, "grid": {"seed": 2**63 - 1, "rates": [1e-7, 2.0]}, "note": "two\r\nlines"}
@@ -19,11 +17,7 @@ ASKED = {"gpu": "L4,A10G", "timeout": "90m", "memory": "12GiB", "group": "one", 
 def failed(scene):
     with scene as world:
         world.apply("train", **ON_DEMAND, params=PARAMS)
-        world.batch.script.append(Attempt(exit_code=1))
-        job = world.submit("train", params=GIVEN, **ASKED)
-        while not world.record(job).status.ended:
-            world.run(10)
-    return scene.call("GET", "jobs", job.id)
+    return scene.call("GET", "jobs", scene.ran("train", GIVEN, request=ASKED, exit_code=1))
 
 
 def test_edit_as_new_sends_the_same_request(scene, page, failed):
@@ -31,12 +25,21 @@ def test_edit_as_new_sends_the_same_request(scene, page, failed):
     page.get_by_role("link", name="Edit as new").click()
     for label, text in {"share": "1.0", "GPU": "L4,A10G:1", "Labels": "team=a"}.items():
         expect(field(page, label)).to_have_value(text)
+    expect(page.locator(".notice")).to_have_count(0)
 
-    again = send(scene, page)
+    again = scene.send(page)
 
     assert again["timeout_seconds"] == 5400
     for name in ("params", "requested", "placement", "group", "labels"):
         assert repr(again[name]) == repr(failed[name])
+
+
+def test_edit_as_new_says_so_if_it_would_run_another_command(scene, page, failed):
+    """Each `gpubatch run` in one folder is a new revision of one workload."""
+    with scene as world:
+        world.apply("train", **ON_DEMAND, params=PARAMS, command=["python", "evaluate.py"])
+    scene.open(page, f"/submit?from={failed['id']}")
+    in_view(page.get_by_text("This one runs revision 2, whose command is python evaluate.py"))
 
 
 def test_retry_shows_the_old_resources_and_the_new_price_before_it_starts_anything(scene, page, failed):
@@ -54,6 +57,9 @@ def test_retry_shows_the_old_resources_and_the_new_price_before_it_starts_anythi
     gpu.press("Enter")
     expect(gpu).to_have_attribute("aria-invalid", "true")
     gpu.fill("T4")
+    field(dialog, "Memory").fill("900GB")
+    expect(dialog.locator(".fix p").first).to_have_css("display", "block")  # and not as its heading's line
+    field(dialog, "Memory").fill("")
     field(dialog, "Code").select_option("The latest revision")
     in_view(dialog.get_by_text("$0.526 an hour"))
     in_view(dialog.get_by_role("button", name="Start the retry"))

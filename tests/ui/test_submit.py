@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.ui.scene import ON_DEMAND
-from tests.ui.seen import PHONE, box, card, click_at, fits_window, in_view
+from tests.ui.seen import PHONE, box, card, click_at, field, fits_window, in_view
 
 PARAMS = {
     "epochs": {"type": "integer", "minimum": 1, "maximum": 50, "description": "Passes over the data."},
@@ -29,16 +29,6 @@ def form(scene, page):
     return page
 
 
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def send(scene, page, button="Submit"):
-    page.get_by_role("button", name=button).click()
-    page.wait_for_url(re.compile(r"/jobs/\w{16}$"))
-    return scene.call("GET", "jobs", page.url.rpartition("/")[2])
-
-
 def test_values_keep_their_spelling_in_the_job_after_back_and_in_edit_as_new(scene, form):
     expect(card(form, "Price")).to_contain_text("The price appears once these are right: epochs.")
     assert box(card(form, "Price"))["x"] > box(card(form, "Params"))["right"]
@@ -51,7 +41,7 @@ def test_values_keep_their_spelling_in_the_job_after_back_and_in_edit_as_new(sce
     form.keyboard.insert_text("two\nlines ")  # as a paste does
     assert box(field(form, "prompt"))["height"] > one_line + 15
 
-    job = send(scene, form, "Submit at $0.805 an hour")
+    job = scene.send(form, "Submit at $0.805 an hour")
 
     expected = {
         "epochs": 5,
@@ -71,7 +61,7 @@ def test_values_keep_their_spelling_in_the_job_after_back_and_in_edit_as_new(sce
     shows_it_all()
     form.reload()
     shows_it_all()
-    assert send(scene, form)["id"] != job["id"]
+    assert scene.send(form)["id"] != job["id"]
     form.get_by_role("link", name="New job").click()
     expect(field(form, "epochs")).to_have_value("")
 
@@ -108,7 +98,7 @@ def test_sending_again_after_a_lost_reply_makes_one_job(scene, form):
     expect(form.get_by_role("alert")).to_contain_text("no answer.Send it again from here")
     form.reload()
 
-    job = send(scene, form)
+    job = scene.send(form)
     assert [one["id"] for one in scene.call("GET", "jobs")["jobs"]] == [job["id"]]
 
 
@@ -123,7 +113,7 @@ def test_a_workload_that_changes_is_loaded_again_and_keeps_what_was_typed(scene,
     field(form, "corpus").fill("poems")
     expect(card(form, "Price")).to_contain_text("g4dn.2xlarge")
 
-    params = send(scene, form)["params"]
+    params = scene.send(form)["params"]
     assert (params["epochs"], params["share"], params["corpus"]) == (7, 0.5, "poems")
 
 

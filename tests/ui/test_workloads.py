@@ -11,7 +11,10 @@ BATCH = {"upload": {"prefix": "audio/", "suffix": [".wav", ".mp3"], "batch": {"f
 def fill(scene):
     with scene as world:
         for timeout in ("1h", "2h"):
-            fields = ON_DEMAND | {"timeout": timeout, "triggers": [BATCH]}
+            fields = ON_DEMAND | {
+                "timeout": timeout,
+                "triggers": [BATCH, {"schedule": {"cron": "rate(2 hours)"}}],
+            }
             world.apply("transcribe", description="Turns <b>speech</b> into text.", **fields)
         schedules = [
             {"cron": "30 2 * * *", "timezone": "Asia/Tokyo"},
@@ -34,6 +37,7 @@ def test_workloads_show_their_triggers_what_waits_and_their_revisions(scene, pag
     nightly, transcribe = card(page, "nightly"), card(page, "transcribe")
     expect(nightly.locator(".triggers time")).to_have_text([re.compile("02:30 JST$")] * 3)
     expect(nightly).to_contain_text("Paused")
+    expect(transcribe.locator(".triggers b")).to_have_text(["Batch", "Waiting", "Schedule"])
     expect(transcribe).to_contain_text("audio/*{.wav,.mp3}")
     expect(transcribe).to_contain_text(re.compile(r"1 file, 4 B.*Starts in (9|10)m.*, or at 4 files"))
     assert (
