@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from gpubatch.runner.monitoring.series import Metrics
-
 from benchmarks.report import Table, in_turns, ratio, spread, verdict
+from gpubatch.runner.monitoring.series import Metrics
 
 NAMES = ("loss", "accuracy", "learning_rate", "grad_norm")
 COUNTS = (1_000_000, 1000)

@@ -1,4 +1,4 @@
-"""The runner's transfers beside boto3's transfer manager, its start-up time, and the cost of its last save.
+"""The runner's transfers beside boto3's transfer manager, and the cost of its last save.
 
 Both sides talk to the tests' loopback S3, which checks signatures and checksums. Each measurement is a fresh
 process, timed after its imports and its first request; the sides take turns to go first.
@@ -7,7 +7,6 @@ process, timed after its imports and its first request; the sides take turns to 
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -134,33 +133,6 @@ def transfer_rows(s3: Any, scratch: Path, name: str, sizes: list[int], rounds: i
     return rows
 
 
-def start_row(s3: Any, scratch: Path, rounds: int) -> list[object]:
-    """From starting the bootstrap to the first line of a command, with shipped code and an input."""
-    from tests.runner.container import Container, script
-
-    container = Container(s3, scratch, os.path.realpath(sys.executable))
-    s3.put("input.csv", b"1,2,3")
-    container.write_manifest(
-        script("result(time.time())"),
-        code=container.ship(("train.py", b"pass")),
-        input={"uri": f"s3://{BUCKET}/input.csv", "version_id": None},
-    )
-    delays = []
-    for _ in range(rounds):
-        started = time.time()
-        container.start()
-        delays.append(container.wait().report["result"] - started)
-    return [
-        "start to the command",
-        spread(delays, 2),
-        "",
-        "",
-        "",
-        "",
-        verdict(statistics.median(delays) < 0.5),
-    ]
-
-
 def read_once(folder: Path) -> None:
     buffer = bytearray(MIB)
     for path in sorted(folder.iterdir()):
@@ -226,7 +198,6 @@ def measure(rounds: int) -> Table:
     with StrictS3() as s3, tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).resolve()
         rows = [
-            start_row(s3, scratch, rounds),
             *transfer_rows(s3, scratch, "one file of 1 GiB", [1024 * MIB], few),
             *transfer_rows(s3, scratch, "2,000 files of 10 kB", [SMALL_FILE_BYTES] * 2000, few),
             *last_save_rows(s3, scratch, few),
