@@ -62,10 +62,11 @@ def test_a_long_run_of_many_attempts_keeps_its_peaks_its_ends_and_its_nan(seed):
     assert max(later - earlier for earlier, later in pairwise(times)) < count / 50
 
 
-def test_done_is_a_series_until_there_is_a_total():
+@pytest.mark.parametrize("name", ["done", "total"])
+def test_done_or_total_is_a_series_until_the_job_has_given_both(name):
     metrics = Metrics(pytest.fail)
-    metrics.add({"done": [1.0, 2.0]}, 0, 1)
-    assert shown(metrics) == {"done": [1, 2]}
+    metrics.add({name: [1.0, 2.0]}, 0, 1)
+    assert shown(metrics) == {name: [1, 2]}
 
     metrics.add({"done": [3.0], "total": [9.0]}, 1, 2)
     assert (shown(metrics), metrics.progress) == ({}, {"done": 3, "total": 9})

@@ -112,9 +112,10 @@ class Metrics:
         """The job's own. They came between these times, and are spread evenly there."""
         with self._lock:
             self.progress.update({name: values[name][-1] for name in PROGRESS_NAMES if name in values})
-            if "total" in self.progress:  # Until then there is no progress to show, so `done` is a series.
+            if len(self.progress) == len(PROGRESS_NAMES):  # Either one alone is a series like any other.
                 values = {name: numbers for name, numbers in values.items() if name not in PROGRESS_NAMES}
-                if self._own.pop("done", None):
+                for name in self._own.keys() & PROGRESS_NAMES:
+                    del self._own[name]
                     self.version += 1
             for name, numbers in values.items():
                 if name in self._own or self._admits(name):
