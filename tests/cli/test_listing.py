@@ -44,7 +44,10 @@ def test_long_commands_are_shown_from_where_they_differ(capsys):
     assert shown == ["COMMAND", "... --lr 0.1", "nvidia-smi", "... --lr 0.01", "python eval.py"]
 
 
-@pytest.mark.parametrize(("field", "meant"), [("valid_loss", "result.valid_loss"), ("created", "created_at")])
+@pytest.mark.parametrize(
+    ("field", "meant"),
+    [("valid_loss", "result.valid_loss"), ("created", "created_at"), ("results.loss", "result.loss")],
+)
 def test_an_unknown_field_to_sort_by_gets_a_suggestion(field, meant):
     with pytest.raises(UsageError, match=f"did you mean {meant}"):
         list_jobs(Target(), sort=field)

@@ -26,6 +26,13 @@ def test_only_a_job_of_an_earlier_call_is_not_said_to_be_submitted(server, capsy
     assert capsys.readouterr().err.startswith(start)
 
 
+def test_a_job_is_the_same_whichever_call_made_it(server):
+    server.answer = in_turn((202, JOB), REPLAY)
+    client = Client(server.url)
+
+    assert client.submit("train", idempotency_key="mine") == client.submit("train", idempotency_key="mine")
+
+
 @pytest.mark.parametrize("job_has_it_first", [False, True])
 def test_a_runners_warning_is_said_once(server, capfd, job_has_it_first):
     Report(1).warn("The disk is nearly full.")

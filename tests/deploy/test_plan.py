@@ -130,6 +130,9 @@ def test_values_are_read_as_people_write_them():
     ("pair", "message"),
     [
         ("MaxVcpu=8", "Did you mean MaxVcpus?"),
+        ("Email=a@example.com", "Did you mean AlertEmail?"),
+        ("Disk=500", "Did you mean DiskGiB?"),
+        ("Slack=hook", "Did you mean SlackWebhookSecret?"),
         ("MaxVcpus", "must be Name=Value"),
         ("MaxVcpus=1.5", "MaxVcpus: must be a whole number from 1 up"),
         ("SpotMaxPricePercent=101", "from 1 to 100"),

@@ -59,9 +59,11 @@ def list_jobs(
         gpubatch list --workload train --json
     """
     field = (sort or "").removeprefix("-")
-    if sort is not None and field.partition(".")[0] not in Job.model_fields:
-        close = misspelt(field, Job.model_fields) or f"result.{field} or params.{field}"
-        raise UsageError(f"A job has no field {field}; did you mean {close}?")
+    head, dot, rest = field.partition(".")
+    if sort is not None and head not in Job.model_fields:
+        close = misspelt(head, Job.model_fields)
+        meant = close + dot + rest if close else f"result.{field} or params.{field}"
+        raise UsageError(f"A job has no field {field}; did you mean {meant}?")
     filters: dict[str, Filter] = {
         "workload": workload,
         "status": _status(status),

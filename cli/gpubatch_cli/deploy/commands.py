@@ -64,7 +64,7 @@ def deploy(
     """
     name, declarations = _stack_name(target), parameters.declared()
     given = parameters.parse(parameter or [], declarations)
-    options = [word for pair in given.items() for word in ("--parameter", "=".join(pair))]
+    options = [word for pair in given.items() if pair[1] for word in ("--parameter", "=".join(pair))]
     _refuse_local_stack(f"To change the local stack, start it again:\n{gpubatch(None, 'local', *options)}")
     executable, aws = find_sam(), target.aws()
     region = str(aws.region)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import yaml
@@ -34,7 +35,9 @@ def parse(pairs: Iterable[str], declarations: Declarations) -> dict[str, str]:
         if not equals or not written.isalnum():
             errors.append(FieldError("--parameter", "must be Name=Value, such as MaxVcpus=64."))
         elif name is None:
-            close = misspelt(written, declarations)
+            # Parameters' names are long, and people give a part of one, so a looser match comes first.
+            alike = get_close_matches(written.lower(), names, n=1)
+            close = names[alike[0]] if alike else misspelt(written, declarations)
             advice = f"Did you mean {close}?" if close else f"Choose from {', '.join(declarations)}."
             errors.append(FieldError(written, f"is not a parameter. {advice}"))
         else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gpubatch.domain.base.wording import counted
+from gpubatch.domain.hardware.catalogue import GPU_MODELS
 from gpubatch.domain.placement.gpu_listing import GpuListing, GpuOffer, QuotaState
 from gpubatch_cli.output import Piece, say, show, show_table, warn
 from gpubatch_cli.views import words
@@ -30,6 +31,9 @@ def show_gpus(listing: GpuListing) -> None:
     for (why, fix), models in blocked.items():
         show((f"\n{', '.join(models)}: ", "bold"), why)
         show_fix(fix)
+    others = {offer.model for offer in off[1:]}
+    if switches := [model.switch for model in GPU_MODELS if model.name in others]:
+        show(f"The parameters for the others: {', '.join(switches)}.")
     _footnotes([listing])
 
 

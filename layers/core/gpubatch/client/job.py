@@ -65,6 +65,9 @@ class Job(PlannedJob):
 
     __str__ = __repr__
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and self._raw == other._raw
+
     @property
     def raw(self) -> dict[str, Any]:
         return self._raw
