@@ -9,7 +9,7 @@ from gpubatch.domain.job import moves
 from gpubatch.domain.job.live import LiveJobSummary
 from gpubatch.domain.job.money import month_of
 from gpubatch.domain.job.record import JobRecord
-from gpubatch.domain.placement.shortages import AVOIDED_SECONDS, Shortages, covers
+from gpubatch.domain.placement.shortages import AVOIDED_SECONDS, Shortage, Shortages, covers
 from gpubatch.services.watchdog.moving import MAX_MOVES, Waiter, plan_moves
 from tests.support.fakes import Attempt, Fault, World
 from tests.support.fakes.table import micros
@@ -344,6 +344,14 @@ class TestTheBudget:
         job = world.submit()
 
         assert (job.status, job.placement.gpu) == ("SUBMITTED", "L4")
+
+    def test_nor_does_a_shortage_that_lapses_while_the_job_reserves(self):
+        world = World(monthly_budget_usd=0.55, latency=lambda action: 0.2 * ("Transact" in action))
+        world.apply(gpu={"models": ["T4", "L4"]}, market="on-demand", timeout="1h", retries=0)
+        place, at = world.dry_run().placement.key, world.clock.time - AVOIDED_SECONDS + 0.1
+        world.notes.set_shortages(Shortages(known=[Shortage(place=place, cause="no_capacity", at=at)]))
+
+        assert world.submit().status == "SUBMITTED"
 
     def test_a_move_after_the_month_has_turned_reserves_in_the_new_one(self):
         world = self.short_of_l4(1.1, start=START + 16.5 * 86400 - 30)

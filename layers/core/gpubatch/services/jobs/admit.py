@@ -87,10 +87,8 @@ def _reserve(backend: Backend, record: JobRecord, *, skip_shortages: bool = True
         return backend.change(record, admitted, partial(put_with_reservation, backend))
     except NoRoom as no_room:
         # The place past a shortage may cost more. That must not hold a job whose first place fits the budget.
-        if skip_shortages and no_room.why.cause is Cause.BUDGET_EXHAUSTED and record.cost:
-            skipping = past_shortages(backend, record).cost
-            if skipping and skipping.max_usd > record.cost.max_usd:
-                return _reserve(backend, record, skip_shortages=False)
+        if skip_shortages and record.cost and no_room.refused_usd > record.cost.max_usd:
+            return _reserve(backend, record, skip_shortages=False)
         raise
 
 

@@ -13,8 +13,8 @@ from gpubatch.services.backend import Backend
 class NoRoom(Exception):
     """There is no free slot, or too little budget. Nothing was written."""
 
-    def __init__(self, why: Diagnosis) -> None:
-        self.why = why
+    def __init__(self, why: Diagnosis, refused_usd: float = 0) -> None:
+        self.why, self.refused_usd = why, refused_usd
 
 
 def put_with_reservation(backend: Backend, before: JobRecord, after: JobRecord) -> bool:
@@ -27,7 +27,7 @@ def put_with_reservation(backend: Backend, before: JobRecord, after: JobRecord) 
         raise NoRoom(holds.concurrency_limit(after))
     if outcome == "no_budget":
         committed = sum(backend.ledger.budget(wanted.month or ""))
-        raise NoRoom(holds.budget_exhausted(backend.stack, wanted.usd, committed))
+        raise NoRoom(holds.budget_exhausted(backend.stack, wanted.usd, committed), wanted.usd)
     return outcome == "saved"
 
 
