@@ -75,10 +75,6 @@ def test_a_command_from_a_job_definition_is_told_of_its_placeholder_and_its_miss
         ),
         ({"triggers": [{"upload": {"prefix": "${{ date }}/"}}]}, "triggers.0.upload.prefix"),
         ({"triggers": [{"upload": {"suffix": "${{date}}"}}]}, "triggers.0.upload.suffix.0"),
-        (
-            {"triggers": [{"upload": {"params": {"a": "${{ date }}"}}}], "params": {"a": {"default": ""}}},
-            "triggers.0.upload.params.a",
-        ),
         ({"secrets": {"A": "/gpubatch/${{ date }}"}}, "secrets.A"),
         ({"code": "${{ date }}"}, "code"),
     ],

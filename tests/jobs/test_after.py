@@ -13,6 +13,7 @@ from gpubatch.services.jobs.pipelines import cancel_pipeline
 from gpubatch.services.queries.jobs import list_jobs
 from gpubatch.services.triggers.schedules import start_for_schedule
 from gpubatch.services.workloads.apply import remove_workload
+from gpubatch.services.workloads.preflight import preflight
 from tests.support.errors import faults
 from tests.support.fakes import World
 from tests.support.fakes.batch import Attempt
@@ -376,7 +377,11 @@ def after(**params):
             "0.schedule.params.n",
             "integer",
         ),
-        ([{"upload": {"params": {"s": "${{ schedule.date }}"}}}], "0.upload.params.s", "taken as text"),
+        (
+            [{"schedule": {"cron": "0 3 * * *", "params": {"s": "${{ schedule.today }}"}}}],
+            "0.schedule.params.s",
+            "not known here",
+        ),
     ],
 )
 def test_a_bad_trigger_names_its_field_and_the_fix(triggers, field, says):
@@ -407,3 +412,19 @@ def test_a_schedules_dates_are_those_of_its_zone_when_it_was_due(world, zone, du
 
     assert (job.status, job.params) == ("SUBMITTED", {"day": date})
     assert job.input_uri.endswith(f"/logs/{previous}/")
+
+
+def test_a_template_in_a_triggers_params_reaches_the_job_as_written_and_apply_warns(world):
+    template = "Dear ${{user}}, ${{ a b"
+    schedule = {"cron": "0 3 * * *", "params": {"s": template + " on ${{ schedule.date }}"}}
+    triggers = [{"schedule": schedule}, {"upload": {"params": {"s": template}}}]
+    revision = world.apply(params={"s": {}}, triggers=triggers)
+    [name] = named_schedules(revision.workload)
+
+    job = start_for_schedule(world.backend(), "train", name, "2027-01-01T03:00:00Z")
+
+    assert job.params == {"s": template + " on 2027-01-01"}
+    warned = [
+        warning.split()[0] for warning in preflight(world.backend(), revision.workload, {}, dry_run=True)[1]
+    ]
+    assert warned == ["triggers.0.schedule.params.s", "triggers.1.upload.params.s"]

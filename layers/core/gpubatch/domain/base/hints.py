@@ -97,11 +97,11 @@ def misspelt(name: str, known: Collection[str]) -> str | None:
 def _likeness(name: str, other: str) -> float:
     if name.partition(".")[0] == other.partition(".")[0] and "." in name:
         name, other = name.partition(".")[2], other.partition(".")[2]  # all of `params.*` would be alike
-    name, other = letters_of(name), letters_of(other)
+    name, other = letters_of(name[:100]), letters_of(other[:100])
     abbreviates = len(name) >= 4 and other.startswith(name)
     return max(SequenceMatcher(None, name, other).ratio(), _CLOSE if abbreviates else 0)
 
 
 def letters_of(name: str) -> str:
     """A name in lower case and without separators, so that its spellings compare equal."""
-    return re.sub(r"[\s_-]", "", name[:100].lower())
+    return re.sub(r"[\s_-]", "", name.lower())

@@ -16,7 +16,7 @@ FILLED_IN = ("command", "setup", "resume_args", "output")
 # These fields have rules of their own. A param's values may well be templates, which the script fills in.
 _MAY_HOLD_PLACEHOLDERS = re.compile(
     rf"({'|'.join(FILLED_IN)}|env|description|params|sidecars\.\d+\.(env|command)"
-    r"|triggers\.\d+\.(schedule\.(input|params)|after\.params))(\.|$)"
+    r"|triggers\.\d+\.(schedule\.input|(upload|schedule|after)\.params))(\.|$)"
 )
 
 BATCH_REFERENCE = re.compile(r"Ref::([\w-]{1,100})", re.ASCII)

@@ -1,7 +1,7 @@
 """The placeholders of triggers: a schedule's dates, and the params and result of the job before."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from gpubatch.domain.base.errors import FieldError, Invalid
@@ -12,6 +12,7 @@ from gpubatch.domain.workload.params import param_text, resolve_params
 from gpubatch.domain.workload.spec import AfterSpec, ScheduleSpec, WorkloadSpec
 
 DATES = ("schedule.date", "schedule.previous_date")
+_ONLY_DATES = "Only a schedule's ${{ schedule.date }} and ${{ schedule.previous_date }} are filled in there."
 AFTER = re.compile(r"after\.(params|result)\.(.+)")
 # One of those names in another tool's brackets, as in `{{ after.params.day }}` or `${schedule.date}`.
 _IN_BRACKETS = re.compile(
@@ -19,12 +20,17 @@ _IN_BRACKETS = re.compile(
 )
 
 
-def filled(value: Any, look_up: Callable[[str], Any], field: str) -> Any:
-    """A placeholder that stands alone keeps its value's type. What is put in is never searched for placeholders."""
+def filled(value: Any, look_up: Callable[[str], Any], field: str, only: Collection[str] = ()) -> Any:
+    """A placeholder that stands alone keeps its value's type. What is put in is never searched for placeholders.
+
+    With `only`, placeholders of other names stay as they were written.
+    """
     room = MAX_VALUE_BYTES
 
     def value_of(found: re.Match[str]) -> Any:
         nonlocal room
+        if only and found[1] not in only:
+            return found[0]
         one = look_up(found[1])
         room -= json_bytes(one)
         if room < 0:
@@ -50,7 +56,7 @@ def filled(value: Any, look_up: Callable[[str], Any], field: str) -> Any:
 
 def with_dates(value: Any, dates: Mapping[str, str]) -> Any:
     """Earlier releases took any placeholder here as text, so others stay as they are."""
-    return filled(value, lambda name: dates.get(name, f"${{{{ {name} }}}}"), "params")
+    return filled(value, dates.__getitem__, "params", only=DATES)
 
 
 def placeholders_below(value: Any, field: str) -> Iterator[tuple[str, str]]:
@@ -63,11 +69,21 @@ def schedule_value_errors(workload: WorkloadSpec, schedule: ScheduleSpec, field:
     unknown = [
         _unknown(at, name, misspelt(name, DATES), "${{ schedule.date }} or ${{ schedule.previous_date }}")
         for at, name in placeholders_below(values, field)
-        if name not in DATES
+        if name not in DATES and (at == dotted(field, "input") or _is_meant_as_a_date(name))
     ]
     unknown += _bracket_errors(values, field)
     params = with_dates(schedule.params, dict.fromkeys(DATES, "2026-12-25"))
     yield from unknown or params_errors(workload, params, field)
+
+
+def text_warnings(workload: WorkloadSpec) -> Iterator[str]:
+    """Only a warning, since a trigger's param may be a template that the script fills in."""
+    for position, trigger in enumerate(workload.triggers):
+        for kind, spec in (("upload", trigger.upload), ("schedule", trigger.schedule)):
+            field = dotted("triggers", position, kind, "params")
+            for at, name in placeholders_below(spec.params if spec else {}, field):
+                if name and not (kind == "schedule" and name in DATES):
+                    yield f"{at} has ${{{{ {name} }}}}, which the job gets as text. {_ONLY_DATES}"
 
 
 def after_errors(workload: WorkloadSpec, after: AfterSpec, field: str) -> Iterator[FieldError]:
@@ -112,6 +128,10 @@ def params_errors(workload: WorkloadSpec, params: Mapping[str, Any], field: str)
     except Invalid as invalid:
         return invalid.errors
     return []
+
+
+def _is_meant_as_a_date(name: str) -> bool:
+    return name.startswith("schedule.") or misspelt(name, DATES) is not None
 
 
 def _bracket_errors(value: Any, field: str) -> Iterator[FieldError]:

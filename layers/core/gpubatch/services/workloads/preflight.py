@@ -16,6 +16,7 @@ from gpubatch.domain.launch.volumes import FileSystem, arn_of, grant_command
 from gpubatch.domain.workload.registries import registry_secrets
 from gpubatch.domain.workload.secrets import secret_name
 from gpubatch.domain.workload.spec import RequestSpec, WorkloadSpec
+from gpubatch.domain.workload.trigger_placeholders import text_warnings
 from gpubatch.domain.workload.workload_rules import spent_schedules
 from gpubatch.services.backend import Backend
 from gpubatch.services.jobs.inputs import input_exists
@@ -55,6 +56,7 @@ def preflight(
         checks.secret(f"pulling {image}", arn)
     for field, reference in workload.webhook.secrets.items() if workload.webhook else ():
         checks.secret(f"webhook.{field}", reference, "Nothing is delivered")
+    checks.warnings += text_warnings(workload)
     checks.placement(workload)
     return checks.digests, checks.warnings
 
