@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.support.fakes.batch import Attempt
 from tests.ui.seeds import apply_fit, report, start, starved, sweep
-from tests.ui.seen import box, card, click_at, in_view, point_at
+from tests.ui.seen import PHONE, box, card, click_at, in_view, point_at
 
 
 def test_a_diverged_run_neither_ranks_first_nor_takes_the_plot_away(scene, page):
@@ -35,6 +35,14 @@ def test_the_best_dot_is_on_top_tells_its_values_and_opens_its_job(scene, page):
     expect(best.locator(".tip span")).to_have_text([f"{ids[1][:8]}, the best", "loss 0.5", "lr 1"])
     click_at(best)
     expect(page).to_have_url(f"{scene.server.origin}/jobs/{ids[1]}")
+
+
+def test_on_a_phone_a_result_is_in_sight_beside_its_param(scene, page):
+    sweep(scene, {0.001: 0.12345, 0.003: 0.5})
+    page.set_viewport_size(PHONE)
+    scene.open(page, "/groups/sweep")
+
+    assert box(page.get_by_role("cell", name="0.12345"))["right"] <= box(page.locator(".comparison"))["right"]
 
 
 def test_jobs_are_ranked_by_their_last_metrics_and_only_six_curves_are_read(scene, page):

@@ -37,6 +37,13 @@ def test_a_failed_call_is_one_sentence_above_the_last_data_until_it_works_again(
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_slow_call_shows_that_the_screen_is_loading_though_motion_is_off(scene, page):
+    page.route("**/api/gpus", lambda route: None)
+    page.goto(scene.link("/gpus"))
+
+    expect(page.get_by_role("status", name="Loading")).to_have_css("opacity", "0.7")
+
+
 def test_the_theme_follows_the_system_until_it_is_switched(scene, page):
     page.goto(scene.link("/elsewhere"))
     light = page.evaluate(BACKGROUND)
