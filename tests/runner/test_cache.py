@@ -36,14 +36,20 @@ shutil.rmtree(site / "lib-1.dist-info")
 (site / "lib-2.dist-info").mkdir()
 (site / "lib.py").write_text("two" + os.environ.get("LEAK", ""))
 (site / "lib-2.dist-info/INSTALLER").write_text("pip")
-(site / "lib-2.dist-info/RECORD").write_text("lib.py,,3\\nlib-2.dist-info/RECORD,,\\nlib-2.dist-info/INSTALLER,,3\\n")
+(site / "lib.pyc").write_text("compiled again")
+(site / "lib-2.dist-info/RECORD").write_text(
+    "lib.py,,3\\nlib.pyc,,281\\nlib-2.dist-info/RECORD,,\\nlib-2.dist-info/INSTALLER,,3\\n"
+)
+# Its lib.py was installed first, and overwritten.
+shutil.copytree(site / "lib-2.dist-info", site / "twin-1.dist-info")
+(site / "twin-1.dist-info/RECORD").write_text("lib.py,,99\\ntwin-1.dist-info/RECORD,,\\n")
 (root / "bin/tool").write_text(f"#!{root}/bin/python3")
 (root / "bin/tool").chmod(0o755)
 (root / "bin/alias").symlink_to(root / "bin/tool")
 """
 SEES_LIB_TWO = """
 root = Path(os.environ["GPUBATCH_CONTAINER_ROOT"])
-assert sorted(os.listdir(root / "site-packages")) == ["lib-2.dist-info", "lib.py"]
+assert sorted(os.listdir(root / "site-packages")) == ["lib-2.dist-info", "lib.py", "lib.pyc", "twin-1.dist-info"]
 assert (root / "site-packages/lib.py").read_text().startswith("two")
 """
 DOWNLOADS = """
@@ -172,6 +178,14 @@ def test_a_script_runs_again_on_top_of_its_packages_and_nothing_else(run):
     second = run(SEES_LIB_TWO, setup)
 
     assert second.exit_code == 0 and "already satisfied" in second.log and not second.report["warnings"]
+
+
+def test_packages_that_a_script_edits_are_not_cached_and_the_log_says_so(run):
+    setup = "pip install lib && echo patched >> $GPUBATCH_CONTAINER_ROOT/site-packages/lib.py"
+    first = run(setup=setup)
+
+    assert re.search(r"not cached, since it changed \S+/lib.py", first.log)
+    assert "pip: installing" in run(setup=setup).log
 
 
 def test_a_setup_that_fails_on_top_of_the_cache_runs_again_without_it(run):

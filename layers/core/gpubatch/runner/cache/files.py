@@ -9,6 +9,8 @@ import re
 import stat
 from typing import Collection, Dict, Iterable, Iterator, NamedTuple
 
+from ..base.report import log
+
 Entries = Dict[str, os.stat_result]  # Files, links and folders, by absolute path.
 
 _SITE = re.compile(r".*?/(site|dist)-packages(?=/)")
@@ -101,6 +103,7 @@ def python_packages(changes: Changes, before: Collection[str]) -> Changes:
     Nothing else is safe: `git clone` and `uv venv` refuse a folder that exists, and `>>` would add its line twice.
     """
     owned: set[str] = set()
+    sizes: dict[str, set[str]] = {}  # Two packages may each bring a file of one name.
     for record in changes.entries:
         info, name = os.path.split(record)
         site = os.path.dirname(info)
@@ -111,11 +114,15 @@ def python_packages(changes: Changes, before: Collection[str]) -> Changes:
             rows = [row for row in csv.reader(file) if len(row) == 3]
         for relative, _, size in rows:
             path = os.path.normpath(os.path.join(site, relative))
-            status = changes.entries.get(path)
-            if size and not relative.startswith("..") and (status is None or str(status.st_size) != size):
-                return Changes({})  # `setup` edits what it installs, and would do so twice.
-            if status:
+            if path in changes.entries:
                 owned.add(path)
+            # pip rewrites scripts, which lie outside the site, and compiles again the bytecode that a wheel brings.
+            if size and not relative.startswith("..") and not relative.endswith(".pyc"):
+                sizes.setdefault(path, set()).add(size)
+    for path, listed in sizes.items():
+        if path not in changes.entries or str(changes.entries[path].st_size) not in listed:
+            log(f"what setup installed is not cached, since it changed {path} and would do so twice")
+            return Changes({})
     sites = {site_of(path) for path in owned} - {None}
     removed = [path for path in changes.removed if site_of(path) in sites]
     return Changes({path: changes.entries[path] for path in owned}, removed)
