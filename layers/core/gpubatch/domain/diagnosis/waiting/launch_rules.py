@@ -74,12 +74,12 @@ def _move_zones(facts: EnvironmentFacts, selling: list[str]) -> str:
     if facts.target.stack and not facts.demand.shape.gpus:
         zones_now = sorted({subnet.zone for subnet in facts.subnets or []})
         return lines(
-            f"The stack needs a subnet in {where}. In a VPC of your own, add one to SubnetIds. Otherwise:",
+            f"Give the stack a subnet in {where}. In a VPC of your own, add one to SubnetIds. Otherwise:",
             facts.target.deploy(f"Zones={','.join([*zones_now, *(selling[:1] or ['ZONE'])])}"),
         )
     if facts.target.stack:
         return lines(
-            f"The stack needs a subnet in {where}. In a VPC of your own, add one to SubnetIds. Otherwise "
+            f"Give the stack a subnet in {where}. In a VPC of your own, add one to SubnetIds. Otherwise "
             "add every zone that sells the GPUs:",
             facts.target.deploy("Zones=all"),
         )
