@@ -50,6 +50,10 @@ BARS = {
     "a download labelled once it runs": ([bar(0, 4), bar(1, 4, "Loading shards")], None),
     "a bar of epochs": ([bar(3, 10, "Epoch 4/10")], (3, 10)),
     "after a finished one": ([bar(5, 5, "warm"), "\n", bar(1, 9)], (1, 9)),
+    "extracting features": ([bar(3, 10, "Extracting features")], (3, 10)),
+    "extracting an archive": ([bar(1, 3, "Extracting data files")], None),
+    "a validation between epochs": ([bar(50, 50, "Epoch 1"), "\n", bar(3, 12, "Validation")], None),
+    "a job that only evaluates": ([bar(5, 5, "Prompts"), "\n", bar(3, 12, "Evaluating")], (3, 12)),
     "no total": (["\r12it [00:03, 4.00it/s]"], None),
 }
 
@@ -63,6 +67,17 @@ def test_only_a_bar_that_stands_for_the_run_is_its_progress(writes, progress):
     found = bars.current(10)
 
     assert (found and (found.done, found.total)) == progress
+
+
+@pytest.mark.parametrize(
+    ("rate", "total"), [("90.0it/s", 300), ("1.2kit/s", 300), (" 100s/it", 9000), ("?it/s", 9000)]
+)
+def test_a_bar_that_was_left_gives_way_but_a_slow_one_does_not(rate, total):
+    bars = Bars()
+    bars.feed(f"{bar(20, 9000, 'warmup', rate)}\n".encode(), 0)
+    bars.feed(f"{bar(80, 300, 'train')}\n".encode(), 20)
+
+    assert bars.current(21).total == total
 
 
 def test_a_bar_that_ended_long_ago_is_not_the_progress():

@@ -1,7 +1,7 @@
 """Reads a job's progress from the tqdm bars in its output. No I/O and no clock.
 
 A job draws many bars, and few stand for its whole run. Those that don't are left out: a download's, a model's
-loading, one that is drawn below another, and one that starts again, as for each epoch.
+loading, one that is drawn below another, one that starts again, as for each epoch, and a validation beside training.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ MAX_DRAWINGS = 200  # Of those that came in one round, the last.
 MAX_DRAWING_BYTES = 2000
 MAX_BARS = 100
 ABANDONED_SECONDS = 600
+# A loop may be left with `break`. A bar gives way to another once it has stood still for this long and this many steps.
+LEFT_SECONDS, LEFT_STEPS = 15, 5
 FINISHED_SECONDS = 60  # A job that goes on for longer after a bar's end was not measured by it.
 CURSOR_UP = b"\x1b[A"  # It follows each drawing of an inner bar.
 
@@ -24,10 +26,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;:?]*[@-~]")
 _NUMBERS = re.compile(r"[-+\d.]+(e[-+]\d+)?|\bnan\b")
 _EPOCH = re.compile(r"\bepoch\W{0,3}(\d{1,9})(?: ?(?:/|of) ?(\d{1,9}))?", re.IGNORECASE)
 _PREPARATION = re.compile(
-    r"\b(download|upload|loading|fetching|extracting|resolving|generating \S+ split|capturing|sanity check"
-    r"|adding requests|tokeniz|casting|saving|writing model)|^(map|filter)\b",
+    r"\b(download|upload|loading|fetching|extracting (data )?files|resolving|generating \S+ split|capturing"
+    r"|sanity check|adding requests|tokeniz|casting|saving|writing model)|^(map|filter)\b",
     re.IGNORECASE,
 )
+_VALIDATION = re.compile(r"\W*(val|eval|test)(id\w*|uat\w*|ing)?\b(?! (loss|acc))", re.IGNORECASE)
+_RATE = re.compile(rf"{_COUNT}(s/|\S*/s)")
 
 
 class Bar(NamedTuple):
@@ -35,6 +39,7 @@ class Bar(NamedTuple):
     done: float
     total: float
     drawn_at: float
+    patience: float = ABANDONED_SECONDS  # How long it may stand still while another is drawn.
 
 
 class Bars:
@@ -59,9 +64,12 @@ class Bars:
     def current(self, now: float) -> Bar | None:
         """The oldest that is still going, or else the one that was drawn last."""
         bars = [bar for bar in self._bars.values() if bar.name not in self._repeated]
-        going = (bar for bar in bars if bar.done < bar.total and now - bar.drawn_at < ABANDONED_SECONDS)
-        bar = next(going, None) or max(reversed(bars), key=lambda one: one.drawn_at, default=None)
-        return None if bar and bar.done >= bar.total and now - bar.drawn_at > FINISHED_SECONDS else bar
+        latest = max(reversed(bars), key=lambda one: one.drawn_at, default=None)
+        if latest is None:
+            return None
+        unfinished = (bar for bar in bars if bar.done < bar.total and now - bar.drawn_at < ABANDONED_SECONDS)
+        bar = next((bar for bar in unfinished if latest.drawn_at - bar.drawn_at < bar.patience), latest)
+        return None if bar.done >= bar.total and now - bar.drawn_at > FINISHED_SECONDS else bar
 
     def _take(self, drawing: str, now: float) -> None:
         label, _, rest = _COLOUR.sub("", drawing).partition("%|")
@@ -83,14 +91,30 @@ class Bars:
             self._repeated.add(name)  # It counts the steps of one epoch, and the number of epochs is unknown.
         if name in self._bars and done < self._bars[name].done and not (epoch and epoch.group(2)):
             self._repeated.add(name)
-        self._bars[name] = Bar(name, done, total, now)
+        if _VALIDATION.match(label) and not epoch and self._has_unfinished_work():
+            self._repeated.add(name)
+        self._bars[name] = Bar(name, done, total, now, _patience(found.group(5)))
         if len(self._bars) > MAX_BARS:
             oldest = min(self._bars.values(), key=lambda bar: bar.drawn_at).name
             del self._bars[oldest]
             self._repeated.discard(oldest)
+
+    def _has_unfinished_work(self) -> bool:
+        """Whether a bar other than a validation's is still going, or may start again."""
+        others = (bar for bar in self._bars.values() if not _VALIDATION.match(bar.name))
+        return any(bar.done < bar.total or bar.name in self._repeated for bar in others)
 
     def _forget_if_renamed(self, bar: Bar) -> None:
         """After `set_description` a bar goes on under another label. The old one would seem to stand still."""
         last, self._last = self._last, bar
         if bar.name != last.name and bar.total == last.total > last.done and bar.done >= last.done:
             self._bars.pop(last.name, None)
+
+
+def _patience(rate: str) -> float:
+    """`rate` is as in `2.5it/s` or `40.1s/it`. A bar has none before its first step."""
+    found = _RATE.match(rate)
+    number = float(found.group(1)) * _SCALE[found.group(2)] if found else 0
+    if not (found and number):
+        return ABANDONED_SECONDS
+    return max(LEFT_SECONDS, LEFT_STEPS * (number if found.group(3) == "s/" else 1 / number))
