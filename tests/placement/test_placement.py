@@ -314,6 +314,7 @@ def test_a_gpu_that_was_paid_for_and_hardly_used_gets_a_warning(gpu, seconds, me
 
     assert len(warnings) == len(expected)
     assert all(part in warning for part, warning in zip(expected, warnings, strict=True))
+    assert not gpu_use_warnings(place(need(gpu), account()).placement, use.but(samples=3))
 
 
 def test_the_default_cpu_job_fits_what_the_smallest_host_has_been_seen_to_offer():

@@ -42,7 +42,7 @@ echo "Tesla T4, 580.82.07, 15360, $percent, 412"
 def test_all_three_sources_work_in_the_hardest_image_and_setup_gives_no_points(container, s3):
     source = r"""
         import gpubatch_job
-        gpubatch_job.log(acc=0.5, note="text", done=1, total=4)
+        gpubatch_job.log({"val/a": {"b": 7}}, acc=0.5, note="text", done=1, total=4)
         print('{"acc": 0.75, "done": 2}', file=open(os.environ["GPUBATCH_METRICS_FILE"], "a"))
         sys.stderr.write("\rloss 3\rloss 2.5\r\x1b[32mloss\x1b[0m 1e-05\nloss nan")
     """
@@ -53,7 +53,7 @@ def test_all_three_sources_work_in_the_hardest_image_and_setup_gives_no_points(c
     )
 
     assert (values(s3, "acc"), values(s3, "loss")) == ([0.5, 0.75], [3, 2.5, 1e-05, "NaN"])
-    assert outcome.report["summary"]["last_metrics"] == {"acc": 0.75, "loss": "NaN"}
+    assert outcome.report["summary"]["last_metrics"] == {"val/a.b": 7, "acc": 0.75, "loss": "NaN"}
     assert outcome.report["summary"]["progress"].items() >= {"done": 2, "total": 4}.items()
     assert outcome.report["warnings"] == []
     assert "patterns: f1\n" in container.log
@@ -180,7 +180,9 @@ def test_it_never_stops_without_a_reading_nor_while_video_is_encoded(container, 
     eventually(lambda: readings.exists() and len(readings.read_text()) >= 4)
     container.release("go")
 
-    assert container.wait().exit_code == 0
+    outcome = container.wait()
+    assert outcome.exit_code == 0
+    assert any("not noticed" in warning for warning in outcome.report["warnings"]) is (percent != "0")
     assert "stopping" not in container.log
 
 

@@ -22,7 +22,7 @@ import time
 import traceback
 import types
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 __all__ = ["for_each_input", "log"]
 
@@ -32,21 +32,30 @@ _MAX_ERROR = 300
 _called = False
 
 
-def log(**values: Any) -> None:
+def log(*mappings: Mapping[str, Any], **values: Any) -> None:
     """Adds a point to each of these metrics. `done` and `total` set the job's progress.
 
-    A value is a number, or a tensor that holds one. Any other is left out. Outside a job this does nothing.
+    A value is a number, a tensor that holds one, or a dict of those. Any other is left out.
+    Outside a job this does nothing.
     """
     path = os.environ.get("GPUBATCH_METRICS_FILE")
     if not path:
         return
-    numbers = {}
-    for name, value in values.items():
-        with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
-            numbers[name] = float(value.item() if hasattr(value, "item") else value)
+    numbers = _numbers({name: value for one in (*mappings, values) for name, value in one.items()})
     # One write, so that the lines of several processes don't mix. A full disk is not this call's to report.
     with contextlib.suppress(OSError), open(path, "ab", buffering=0) as file:
         file.write(json.dumps(numbers).encode() + b"\n")
+
+
+def _numbers(values: Mapping[Any, Any]) -> dict[str, Any]:
+    numbers: dict[str, Any] = {}
+    for name, value in values.items():
+        with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
+            if isinstance(value, Mapping):
+                numbers[str(name)] = _numbers(value)
+            else:
+                numbers[str(name)] = float(value.item() if hasattr(value, "item") else value)
+    return numbers
 
 
 def for_each_input(function: Callable[[Path], object]) -> None:

@@ -6,6 +6,7 @@ from gpubatch.domain.job.report import GpuUse
 from gpubatch.domain.placement.placement import Placement
 
 _LONG_ENOUGH_SECONDS = 120  # loading a model takes up most of a shorter run
+_MOST_SECONDS_A_SAMPLE = 20  # with fewer, over half of the readings failed
 _IDLE_PERCENT, _LIGHT_PERCENT = 10, 40
 _MEMORY_HEADROOM = 1.25
 _WORTHWHILE_SAVING = 0.1
@@ -13,7 +14,11 @@ _WORTHWHILE_SAVING = 0.1
 
 def gpu_use_warnings(placement: Placement, use: GpuUse, least_capability: float | None = None) -> list[str]:
     """Says when the GPU was paid for and hardly used."""
-    if not placement.gpu or use.seconds < _LONG_ENOUGH_SECONDS or use.samples < 2:
+    if (
+        not placement.gpu
+        or use.seconds < _LONG_ENOUGH_SECONDS
+        or use.seconds > use.samples * _MOST_SECONDS_A_SAMPLE
+    ):
         return []
     run, mean = format_duration(use.seconds), use.utilization_mean
     if use.utilization_max < 1:

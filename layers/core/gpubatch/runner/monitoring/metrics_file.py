@@ -8,7 +8,7 @@ import json
 import os
 import re
 import time
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from ..base.folders import FileChanged, Stamp, opened
 from .series import Metrics
@@ -82,7 +82,7 @@ class MetricsFile:
                     '16 KiB, such as {"loss": 0.3}, and end with a newline.'
                 )
                 continue
-            for name, value in fields.items():
+            for name, value in _flattened(fields):
                 if isinstance(value, float):
                     values[name].append(value)
                 elif isinstance(value, str):
@@ -91,6 +91,15 @@ class MetricsFile:
                         values[name].append(number)
         self._metrics.add(values, self._since, until)
         self._since = until
+
+
+def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """`{"val": {"loss": 1}}` gives `val.loss`, as it does in a result."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 def _parse(line: bytes) -> Any:

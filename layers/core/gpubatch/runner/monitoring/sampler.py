@@ -14,6 +14,7 @@ from .resources import Cgroup, Resources, bytes_moved
 
 # nvidia-smi takes longer the more GPUs there are. One that takes over this share of the time runs half as often.
 SMI_SHARE = 0.005
+MISSES_FOR_A_WARNING = 3
 
 
 class Sampler:
@@ -28,7 +29,9 @@ class Sampler:
         self._stop_job = stop_job
         self._resources = Resources(processes.members, Cgroup())
         self._idle = Idleness(manifest.gpus)
+        self._warn = context.report.warn
         self._skips_next = False
+        self._misses = 0  # Readings in a row that failed.
         self._due = time.monotonic() + tuning.collect / 2
         self.usage = GpuUsage()
         self.idle_since: float | None = None  # In Unix time, once it is worth a warning.
@@ -62,6 +65,9 @@ class Sampler:
         sample = self.usage.add(gpus)
         now, idle = time.monotonic(), self._idle
         self._skips_next = now - started > self._tuning.sample * SMI_SHARE
+        self._misses = 0 if sample else self._misses + 1
+        if self._misses == MISSES_FOR_A_WARNING and (self._limit is not None or self.usage.summary()):
+            self._warn("nvidia-smi did not give the GPU's use. While that lasts, an idle GPU is not noticed.")
         if sample:
             self._record({"gpu_percent": sample.utilization, "gpu_memory_mib": sample.memory_mib})
         idle.note(gpus, bytes_moved(self._processes.members()) if idle.all_idle(gpus) else 0, now)
