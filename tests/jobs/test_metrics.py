@@ -84,6 +84,15 @@ def test_a_job_that_left_no_report_keeps_its_last_summary_and_is_listed_with_no_
     assert world.calls["s3:GetObject"] == reads
 
 
+@pytest.mark.parametrize(("eta", "timeout"), [(None, "20m"), (5, "20m"), (5400, "2h5m"), (10**8, "1440h")])
+def test_the_fix_for_a_timeout_is_long_enough_for_the_jobs_pace(eta, timeout):
+    world, job = running(timeout="10m")
+    summarise(world, job, progress=pace(eta))
+    world.run(700)
+
+    assert f"--timeout {timeout}\n" in world.shown(job).diagnosis.fix + "\n"
+
+
 def test_a_job_has_no_series_until_it_writes_some():
     world, job = running()
     assert metrics(world.backend(), job).series == {}

@@ -69,7 +69,7 @@ def _advice(
         (spent.pulling, "Pulling the image", _for_pulling(workload)),
         (spent.fetching, "Fetching", _for_fetching(record, workload)),
         (spent.setup, "Setup", None if filled_cache else _for_setup(workload)),
-        (spent.gpu_check, "The GPU check", "Now that the image has passed it, `check_gpu: false` skips it."),
+        (spent.gpu_check, "The GPU check", "Once it gives no warning, `check_gpu: false` skips it."),
         (
             spent.saving,
             "Saving",

@@ -109,6 +109,9 @@ def _outcome(backend: Backend, record: JobRecord, job: BatchJob) -> lifecycle.Jo
         if placement.count or not succeeded or report is None
         else None
     )
+    # A report with a lower number is an earlier attempt's.
+    last_report = report if report and report.attempt >= len(job.attempts) else Report()
+    summary = last_summary(backend, record, job, last_report if workload.runner else None)
     context = FailureContext(
         stack=backend.stack.name,
         job_id=record.id,
@@ -119,6 +122,7 @@ def _outcome(backend: Backend, record: JobRecord, job: BatchJob) -> lifecycle.Jo
         memory_mib=placement.memory_mib,
         shared_memory_mib=shared_memory(workload),
         timeout_seconds=record.accepted.timeout_seconds,
+        seconds_left=summary.progress.eta_seconds if summary.progress else None,
         market=placement.market,
         disk_gib=backend.stack.disk_gib,
         variables=frozenset([*workload.env, *workload.secrets]),
@@ -138,14 +142,12 @@ def _outcome(backend: Backend, record: JobRecord, job: BatchJob) -> lifecycle.Jo
     if diagnosis:
         diagnosis = growth.with_grow_advice(diagnosis, workload, placement, ran_out_of)
         diagnosis = with_retry_advice(backend.stack, record, workload, diagnosis)
-    if report is None or report.attempt < len(job.attempts):  # that report is an earlier attempt's
-        report = Report()
+    report = last_report
     warnings = [*report.warnings, *(success_warnings(tail) if succeeded and tail and placement.count else [])]
     if succeeded and report.gpu:
         warnings += gpu_use_warnings(placement, report.gpu, _least_capability(record, workload))
     if succeeded and workload.runner:
         warnings += short_run_warnings(backend, record, job)
-    summary = last_summary(backend, record, job, report if workload.runner else None)
     key, size = offload_to_s3(backend, record.id, report.result)
     return lifecycle.JobOutcome(
         diagnosis=diagnosis,

@@ -9,6 +9,9 @@ from gpubatch.domain.base.model import Value
 from gpubatch.domain.base.units import DAY, format_duration
 from gpubatch.domain.base.wording import command, gpubatch, lines
 from gpubatch.domain.hardware.catalogue import GPU_MODELS
+from gpubatch.domain.workload.fields import LONGEST_TIMEOUT
+
+_TIMEOUT_MARGIN = 1.25
 
 
 class FailureContext(Value):
@@ -23,6 +26,7 @@ class FailureContext(Value):
     memory_mib: int | None = None
     shared_memory_mib: int | None = None
     timeout_seconds: int | None = None
+    seconds_left: int | None = None  # by its progress, when it ended
     market: str | None = None
     disk_gib: int = 0  # unknown
     variables: frozenset[str] = frozenset()  # the names of its variables and secrets
@@ -207,10 +211,19 @@ def _gpu_not_usable(job: FailureContext) -> Advice:
 
 
 def _timeout(job: FailureContext) -> Advice:
-    longer = 2 * (job.timeout_seconds or DAY)
+    limit, left = job.timeout_seconds or DAY, job.seconds_left or 0
+    # Enough for the whole run, since a job with no checkpoint starts again.
+    needed = (limit + left) * _TIMEOUT_MARGIN
+    unit = 3600 if needed > 3 * 3600 else 60
+    longer = max(2 * limit, math.ceil(needed / unit) * unit if left else 0)
+    if job.ours:
+        longer = min(longer, LONGEST_TIMEOUT)
+    evidence = [f"The limit was {format_duration(limit)}."] if job.timeout_seconds else []
+    if left:
+        evidence.append(f"At its pace, it had about {format_duration(left)} left.")
     return (
         "The job ran past its time limit and was stopped.",
-        [f"The limit was {format_duration(job.timeout_seconds)}."] if job.timeout_seconds else [],
+        evidence,
         lines(
             f"Set `timeout: {format_duration(longer)}` in the workload, or give this job alone more time:",
             job.next_step("retry", "--timeout", format_duration(longer)),
