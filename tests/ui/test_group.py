@@ -67,6 +67,19 @@ def test_jobs_are_ranked_by_their_last_metrics_and_only_six_curves_are_read(scen
     assert scene.calls["metrics"] == 7
 
 
+def test_a_job_that_crashed_early_is_not_the_best(scene, page):
+    with scene as world:
+        apply_fit(world)
+        for last, exit_code in [(0.01, 1), (0.4, 0), (0.3, 0)]:
+            job = start(world, Attempt(exit_code=exit_code), params={"lr": last}, group="sweep")
+            report(world, job, {"loss": [(0, last)]})
+        world.run(60)
+    scene.open(page, "/groups/sweep?sort=result.loss")
+
+    expect(page.locator("tbody td:nth-child(4)")).to_have_text(["0.3", "0.4", "0.01"])
+    expect(page.get_by_role("row").filter(has_text="Best")).to_contain_text(job[:8])
+
+
 def test_each_cause_has_its_own_heading(scene, page):
     starved(scene, "A10G", "no_spot_capacity", count=2, group="sweep")
     starved(scene, "L4", "quota_in_use", group="sweep")

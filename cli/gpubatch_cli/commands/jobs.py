@@ -115,6 +115,7 @@ def _status(given: str | None) -> str | None:
 def _sorted(jobs: Sequence[Job], field: str, *, descending: bool) -> list[Job]:
     """Numbers, then other values, then jobs that lack the field, whichever the direction."""
     numbers: list[tuple[Any, Job]] = []
+    unfinished: list[tuple[Any, Job]] = []  # The last metrics of a run that was cut short don't compare.
     others: list[tuple[Any, Job]] = []
     lacking = []
     for job in jobs:
@@ -122,12 +123,15 @@ def _sorted(jobs: Sequence[Job], field: str, *, descending: bool) -> list[Job]:
         if value is None:
             lacking.append(job)
         elif isinstance(value, int | float) and not isinstance(value, bool):  # `false` is no loss of 0
-            numbers.append((value, job))
+            cut_short = job.result is None and job.status in (Status.FAILED, Status.CANCELLED)
+            (unfinished if cut_short and field.startswith("result.") else numbers).append((value, job))
         else:
             others.append((value_text(value), job))
     if jobs and len(lacking) == len(jobs):
         warn(f"None of these jobs has {field}.")
-    ordered = (sorted(kind, key=lambda pair: pair[0], reverse=descending) for kind in (numbers, others))
+    ordered = (
+        sorted(kind, key=lambda pair: pair[0], reverse=descending) for kind in (numbers, unfinished, others)
+    )
     return [job for kind in ordered for _, job in kind] + lacking
 
 

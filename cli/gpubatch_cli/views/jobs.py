@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
@@ -117,8 +118,13 @@ def _source(source: Source) -> Iterator[tuple[str, str | None]]:
 
 
 def timing(job: Job) -> str:
-    waited = f"waited {words.span(job.created_at, job.started_at or job.finished_at)}"
-    return f"{waited}, ran {words.span(job.started_at, job.finished_at)}" if job.started_at else waited
+    end = job.finished_at or datetime.now(UTC)
+    waited = f"waited {words.lasted((end - job.created_at).total_seconds() - _seconds_run(job, end))}"
+    return f"{waited}, ran {words.lasted(_seconds_run(job, end))}" if job.started_at else waited
+
+
+def _seconds_run(job: Job, end: datetime) -> float:
+    return 3600 * sum(attempt.hours(end.timestamp()) for attempt in job.attempts)
 
 
 def _time_spent(spent: TimeSpent) -> str:
@@ -203,7 +209,8 @@ def _cell(value: Any) -> str:
 
 
 def ran_for(job: Job) -> str:
-    return words.span(job.started_at, job.finished_at) if job.started_at else words.NOTHING
+    seconds = _seconds_run(job, job.finished_at or datetime.now(UTC))
+    return words.lasted(seconds) if job.started_at else words.NOTHING
 
 
 def cost_of(job: Job) -> str:

@@ -36,8 +36,8 @@ def progress_text(job: Job) -> str:
 
 
 def last_values(job: Job, most: int = MOST_IN_A_LINE) -> str:
-    shown = list(job.last_metrics.items())[:most]
-    return ", ".join(f"{name} {number(float(value))}" for name, value in shown)
+    shown = [f"{name} {number(float(value))}" for name, value in job.last_metrics.items()]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
 def resource_use(series: Series) -> str:

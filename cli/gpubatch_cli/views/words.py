@@ -32,9 +32,14 @@ def price(usd: float | None) -> str:
 
 
 def span(start: datetime, end: datetime | None = None) -> str:
-    """Up to now, if it has no end. Past an hour, seconds are noise."""
-    seconds = max(0, ((end or datetime.now(UTC)) - start).total_seconds())
-    return format_duration(seconds if seconds < 3600 else seconds // 60 * 60)
+    """Up to now, if it has no end."""
+    return lasted(((end or datetime.now(UTC)) - start).total_seconds())
+
+
+def lasted(seconds: float) -> str:
+    """Past an hour, seconds are noise."""
+    whole = max(0, int(round(seconds, 3)))
+    return format_duration(whole if whole < 3600 else whole // 60 * 60)
 
 
 def ago(when: datetime) -> str:

@@ -32,6 +32,9 @@ function columnsOf(kind, jobs, entriesOf) {
 /** A job with no result.json, such as one that still runs, is ranked by its last metrics. */
 export const usesMetrics = (job) => job.result === null && Object.keys(job.last_metrics ?? {}).length > 0;
 
+/** Its last metrics are of a run that did not finish, so they don't compare with the others'. */
+const stoppedShort = (job) => usesMetrics(job) && ["FAILED", "CANCELLED"].includes(job.status);
+
 function resultsOf(job) {
   if (usesMetrics(job)) return Object.entries(job.last_metrics);
   return isObject(job.result) ? flattened(job.result) : [["result", job.result]];
@@ -61,11 +64,12 @@ export function order(a, b) {
 }
 
 /** Whichever way it runs, numbers come first, then other values, then NaN and the like, then jobs with no value. */
-export function sortedBy(jobs, { values }, descending) {
+export function sortedBy(jobs, { kind, values }, descending) {
   const tier = (value) => (isNumber(value) ? 0 : value === undefined ? 3 : isNotFinite(value) ? 2 : 1);
+  const late = (job) => kind === "result" && stoppedShort(job);
   return jobs.toSorted((one, other) => {
     const [a, b] = [values.get(one.id), values.get(other.id)];
-    return tier(a) - tier(b) || order(a, b) * (descending ? -1 : 1);
+    return tier(a) - tier(b) || late(one) - late(other) || order(a, b) * (descending ? -1 : 1);
   });
 }
 
@@ -77,5 +81,6 @@ export function rank(jobs, results, { y, best }) {
   if (!measure) return { measures, ranked: jobs };
   const lowest = best ? best === "lowest" : LOWER_IS_BETTER.test(measure.title);
   const ranked = sortedBy(jobs, measure, !lowest);
-  return { measures, measure, lowest, ranked, best: measure.distinct > 1 ? ranked[0] : undefined };
+  const hasBest = measure.distinct > 1 && !stoppedShort(ranked[0]);
+  return { measures, measure, lowest, ranked, best: hasBest ? ranked[0] : undefined };
 }

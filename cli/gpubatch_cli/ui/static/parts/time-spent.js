@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { card, phaseBar } from "./basics.js";
-import { bullets } from "./notices.js";
+import { bullets, withCode } from "./notices.js";
 
 // Each is a field, its label, and the class that colours it.
 const PHASES = [
@@ -29,6 +29,6 @@ export function timeSpent({ time_spent: spent }) {
   return card(
     "Where the time went",
     null,
-    h("div.padded.phases", phaseBar(phases, end || 1), bullets(spent.advice)),
+    h("div.padded.phases", phaseBar(phases, end || 1), bullets(spent.advice.map(withCode))),
   );
 }

@@ -124,7 +124,9 @@ const definition = (workload) =>
       ["Command", h("code.script", commandLine(workload.command))],
       ["Host", hardware(workload)],
       ["Timeout", workload.timeout],
+      ["Stop if idle", workload.stop_if_idle],
       ["Params", Object.keys(workload.params).join(", ")],
+      ["Metrics", Object.keys(workload.metrics ?? {}).join(", ")],
     ]),
   );
 
