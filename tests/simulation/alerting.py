@@ -88,12 +88,19 @@ class AlertReferee:
             if earlier and not (self._last_mishap and self._last_mishap > earlier - LATEST_LANDING_SECONDS):
                 history.violate(ALERTED, f"it was alerted twice: {alert.subject}")
             known = self._world.batch.starved.get(queue)
-            if sender and "could not be read" in alert.message and self._all_along(queue, known, sender):
+            failed_look = sender and "could not be read" in alert.message
+            if failed_look and self._is_stored(known) and self._all_along(queue, known, sender):
                 history.violate(ALERTED, f"a failed look made a second alert of jobs known to meet {known}")
         elif sender and earlier:  # one that lands late, like a delayed email, is about an older alert
             if self._all_along(queue, cause, sender):
                 history.violate(ALERTED, f"it is not so: {alert.subject}")
             del self._open[queue, cause]
+
+    def _is_stored(self, cause):
+        """If the alert's note and the diagnosis were both lost, the next round can't know, and owes an alert."""
+        notes = self._world.notes
+        stored = [*notes.kept.values(), *(one.diagnosis for one in notes.diagnoses.values())]
+        return any(getattr(one, "cause", None) == cause for one in stored)
 
     def _all_along(self, queue, cause, sender):
         """Whether a job that the round must have known of has been stuck since before the alert, and still is."""

@@ -168,7 +168,7 @@ class FakeNotes:
         self.facts = None
         self.short = Shortages()
         self.chains = Chains()
-        self._explanations = {}
+        self.diagnoses = {}
         self._counts = Counter()
         self._last_scheduled = {}
 
@@ -199,9 +199,7 @@ class FakeNotes:
 
     @call("dynamodb:PutItem")
     def explain(self, explanation):
-        self._explanations[explanation.key] = type(explanation).model_validate_json(
-            explanation.model_dump_json()
-        )
+        self.diagnoses[explanation.key] = type(explanation).model_validate_json(explanation.model_dump_json())
 
     @call("dynamodb:GetItem")
     def shortages(self):
@@ -217,7 +215,7 @@ class FakeNotes:
 
     @call("dynamodb:BatchGetItem")
     def _explained(self, keys):
-        return {key: self._explanations[key] for key in keys if key in self._explanations}
+        return {key: self.diagnoses[key] for key in keys if key in self.diagnoses}
 
     @call("dynamodb:UpdateItem")
     def count(self, key):
