@@ -2,36 +2,19 @@
 
 import collections
 import sys
-import warnings
 
 import pytest
 
 from tests.runner.histories.history import ENDINGS, LAYOUTS, Machine
 from tests.runner.histories.program import STYLES
-from tests.runner.histories.promise import Broken
 from tests.runner.histories.safeguards import SAFEGUARDS, first_fault, without
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
 
 def run_histories(seeds):
-    """A seed does not fix the timing, so a rare race may show in a run that has nothing to do with it.
-
-    The first break is therefore a warning with the whole history, and its seed runs twice more. Any other fails.
-    """
-    counts, warned = collections.Counter(), False
     with Machine() as machine:
-        for seed in seeds:
-            try:
-                counts += machine.run(seed)
-            except Broken as broken:
-                if warned:
-                    raise
-                warned = True
-                warnings.warn("\n".join([str(broken), *broken.__notes__]), stacklevel=2)
-                machine.run(seed)
-                counts += machine.run(seed)
-    return counts
+        return sum(map(machine.run, seeds), collections.Counter())
 
 
 def test_work_is_never_lost_or_torn_in_silence():
