@@ -82,7 +82,8 @@ def test_finetune_resumes_with_its_optimizer_after_losing_spot_hosts_and_keeps_i
 
         def resumed():
             events = map(json.loads, shell.poll(f"logs {job_id} --json").splitlines())
-            log = "\n".join(event["message"] for event in events if event["attempt"] == 3)
+            lines = (event["message"] for event in events if event["attempt"] == 3)
+            log = "\n".join(line for line in lines if not line.startswith("gpubatch: "))
             return re.search(r"Resumed at step (\d+)\nEpoch (\d+): loss ([\d.]+), accuracy ([\d.]+)", log)
 
         # The scenario's ten seconds end before most machines have a checkpoint, so take a second host later.
