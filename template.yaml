@@ -1691,7 +1691,7 @@ Resources:
       GroupDescription: Mount targets that gpubatch hosts may reach
       VpcId: !If [OwnsVpc, !Ref Vpc, !Ref VpcId]
       SecurityGroupIngress:
-        - {IpProtocol: tcp, FromPort: 2049, ToPort: 2049, SourceSecurityGroupId: !GetAtt HostSecurityGroup.GroupId}
+        - {Description: NFS, IpProtocol: tcp, FromPort: 2049, ToPort: 2049, SourceSecurityGroupId: !GetAtt HostSecurityGroup.GroupId}
 
   # BEGIN subnets
   Subnet1:

@@ -6,7 +6,7 @@ from gpubatch.domain.job.report import GpuUse
 from gpubatch.domain.placement.placement import Placement
 
 _LONG_ENOUGH_SECONDS = 120  # loading a model takes up most of a shorter run
-_MOST_SECONDS_A_SAMPLE = 20  # with fewer, over half of the readings failed
+_MOST_SECONDS_A_SAMPLE = 20  # Past this, over half of the readings failed.
 _IDLE_PERCENT, _LIGHT_PERCENT = 10, 40
 _MEMORY_HEADROOM = 1.25
 _WORTHWHILE_SAVING = 0.1
