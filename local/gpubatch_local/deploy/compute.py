@@ -49,7 +49,8 @@ def security_group(resource: Resource) -> Created:
         "ec2", "CreateSecurityGroup", GroupName=name, Description=description, **resource.take_remaining()
     )
     for rule in ingress:
-        source = {"UserIdGroupPairs": [{"GroupId": rule.pop("SourceSecurityGroupId")}]}
+        pair = {"GroupId": rule.pop("SourceSecurityGroupId"), "Description": rule.pop("Description", "")}
+        source = {"UserIdGroupPairs": [pair]}
         resource.call(
             "ec2", "AuthorizeSecurityGroupIngress", GroupId=answer["GroupId"], IpPermissions=[rule | source]
         )
