@@ -118,13 +118,14 @@ def _source(source: Source) -> Iterator[tuple[str, str | None]]:
 
 
 def timing(job: Job) -> str:
+    waited, ran = _seconds_waited_and_run(job)
+    return f"waited {words.lasted(waited)}" + (f", ran {words.lasted(ran)}" if job.started_at else "")
+
+
+def _seconds_waited_and_run(job: Job) -> tuple[float, float]:
     end = job.finished_at or datetime.now(UTC)
-    waited = f"waited {words.lasted((end - job.created_at).total_seconds() - _seconds_run(job, end))}"
-    return f"{waited}, ran {words.lasted(_seconds_run(job, end))}" if job.started_at else waited
-
-
-def _seconds_run(job: Job, end: datetime) -> float:
-    return 3600 * sum(attempt.hours(end.timestamp()) for attempt in job.attempts)
+    ran = 3600 * sum(attempt.hours(end.timestamp()) for attempt in job.attempts)
+    return (end - job.created_at).total_seconds() - ran, ran
 
 
 def _time_spent(spent: TimeSpent) -> str:
@@ -209,8 +210,8 @@ def _cell(value: Any) -> str:
 
 
 def ran_for(job: Job) -> str:
-    seconds = _seconds_run(job, job.finished_at or datetime.now(UTC))
-    return words.lasted(seconds) if job.started_at else words.NOTHING
+    _, ran = _seconds_waited_and_run(job)
+    return words.lasted(ran) if job.started_at else words.NOTHING
 
 
 def cost_of(job: Job) -> str:

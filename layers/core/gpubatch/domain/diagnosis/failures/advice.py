@@ -215,7 +215,7 @@ def _timeout(job: FailureContext) -> Advice:
     # Enough for the whole run, since a job with no checkpoint starts again.
     needed = (limit + left) * _TIMEOUT_MARGIN
     unit = 3600 if needed > 3 * 3600 else 60
-    longer = max(2 * limit, math.ceil(needed / unit) * unit if left else 0)
+    longer = max(2 * limit, math.ceil(needed / unit) * unit)
     if job.ours:
         longer = min(longer, LONGEST_TIMEOUT)
     evidence = [f"The limit was {format_duration(limit)}."] if job.timeout_seconds else []
